@@ -1,0 +1,1 @@
+"""Benchmarks, and the torch reference that the tests use as their oracle."""

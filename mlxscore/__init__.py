@@ -1,0 +1,1 @@
+"""Exact, fast log-likelihood scoring on MLX, under every option order."""

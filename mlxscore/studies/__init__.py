@@ -1,0 +1,1 @@
+"""One subpackage per study: its design, its plan of prompts, and its analysis."""

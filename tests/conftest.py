@@ -1,0 +1,38 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real benchmark files and tokenizers, which are not ours to ship."""
+    folder = os.environ.get("MLXSCORE_TEST_DATA")
+    if not folder:
+        pytest.skip("MLXSCORE_TEST_DATA is not set")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """`tiny("llama", hidden_size=96)` is the folder of such a model. It is shared: copy to edit."""
+    from tests.tiny_models import save_tiny_model
+
+    folders = {}
+
+    def folder(family="qwen2", **options):
+        key = repr((family, sorted(options.items())))
+        if key not in folders:
+            folders[key] = save_tiny_model(tmp_path_factory.mktemp(family), family, **options)
+        return folders[key]
+
+    return folder
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("MLXSCORE_FORBID_SKIPS"):
+        report.outcome = "failed"
+        report.longrepr = f"No test may be skipped in this run: {report.longrepr[2]}"
+    return report
