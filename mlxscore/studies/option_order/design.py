@@ -1,0 +1,162 @@
+"""The design of an option-order study: all that is settled before any scoring."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+
+from mlxscore.studies.contract import Dtype, ModelSpec, Section
+from mlxscore.studies.option_order.rules import Published, Rules, Thresholds
+
+Orders = Literal["cyclic", "identity", "all"]
+Continuation = Literal["letter", "letter-text", "text"]
+AnswerFormat = Literal["letter", "zero-based", "one-based", "text"]
+ModelRole = Literal["base", "continued", "transplanted"]
+ConditionRole = Literal["source", "target", "source_swapped", "target_swapped", "assisted"]
+
+
+class Model(ModelSpec):
+    role: ModelRole | None = None  # its place in the contrasts
+
+
+class Benchmark(Section):
+    # By language: a file, a folder, a glob or `hf://datasets/OWNER/NAME@REVISION/PATH`.
+    sources: dict[str, str] = Field(min_length=1)
+    shots_from: dict[str, str] = {}  # by language; without it, shots come from the source
+    columns: dict[str, str] = {}  # a field, such as `question`, to the file's name for it
+    answer_format: AnswerFormat | None = None
+    sample: PositiveInt | None = None  # pairs drawn before any is dropped; None takes all
+    seed: int = 42
+    exclusions: str | None = None  # a JSON object from item id to reason
+    audit: bool = True  # if false, the exclusions are a frozen list and nothing else is dropped
+    expected_count: PositiveInt | None = None  # pairs left after dropping
+
+
+class Template(Section):
+    """A prompt with the fields `{passage}`, `{question}` and `{options}`.
+
+    The line with `{passage}` is left out for an item that has none, and the line with `{options}`
+    for the `text` continuation. What follows `{options}` is the answer cue.
+    """
+
+    prompt: str
+    option: str = "{letter}. {option}"  # `{options}` is one such line per slot
+
+
+ENGLISH = Template(prompt="Passage: {passage}\nQuestion: {question}\n{options}\nAnswer:")
+
+
+class Rendering(Section):
+    language: str  # a key of each benchmark's `sources`
+    template: str  # a key of `templates`
+
+
+class Condition(Rendering):
+    role: ConditionRole | None = None  # its place in the decisions
+    # Shown first, without its answer cue and followed by a blank line. Its options rotate too.
+    assist: Rendering | None = None
+
+    @property
+    def renderings(self) -> tuple[Rendering, ...]:
+        return (self.assist, self) if self.assist else (self,)
+
+
+class Intervals(Section):
+    method: Literal["cluster", "published"] = "cluster"
+    draws: int = Field(10_000, ge=1_000, le=100_000)  # of clusters
+    pair_draws: int = Field(2_000, ge=1_000, le=100_000)  # of pairs, for the published method
+    seed: NonNegativeInt = 42
+
+
+class Design(Section):
+    study: Literal["option-order"] = "option-order"
+    models: dict[str, Model] = Field(min_length=1)
+    dtype: Dtype = "float32"
+    benchmarks: dict[str, Benchmark] = Field(min_length=1)
+    templates: dict[str, Template] = {"en": ENGLISH}
+    conditions: dict[str, Condition] = Field(min_length=1)
+    orders: Orders = "cyclic"
+    continuation: Continuation = "letter"
+    chat: bool = False
+    shots: NonNegativeInt = 0
+    fillers: tuple[str, ...] = ("N/A", "", "[MASK]")  # of the content-free prompts
+    intervals: Intervals = Intervals()
+    thresholds: Thresholds = Thresholds()
+    rules: Rules = Rules()
+    published: Published = Published()
+
+    @property
+    def scored_orders(self) -> Orders:
+        """A prompt that shows no options has one order."""
+        return "identity" if self.continuation == "text" else self.orders
+
+    @property
+    def model_roles(self) -> dict[str, str]:
+        return {model.role: name for name, model in self.models.items() if model.role}
+
+    @property
+    def condition_roles(self) -> dict[str, str]:
+        return {each.role: name for name, each in self.conditions.items() if each.role}
+
+    @property
+    def decides(self) -> bool:
+        """Decisions are about roles, so a design without any gives estimates alone."""
+        return bool(self.condition_roles)
+
+    def conditions_of(self, benchmark: str) -> dict[str, Condition]:
+        """The conditions whose languages the benchmark has."""
+        sources = self.benchmarks[benchmark].sources
+        return {
+            name: condition
+            for name, condition in self.conditions.items()
+            if all(rendering.language in sources for rendering in condition.renderings)
+        }
+
+    @model_validator(mode="after")
+    def _names_exist(self) -> Self:
+        languages = [name for each in self.benchmarks.values() for name in each.sources]
+        for name, condition in self.conditions.items():
+            for rendering in condition.renderings:
+                _require(f"conditions.{name}", "template", rendering.template, self.templates)
+                _require(f"conditions.{name}", "language", rendering.language, languages)
+        for name, benchmark in self.benchmarks.items():
+            if not self.conditions_of(name):
+                raise ValueError(f"No condition uses benchmarks.{name}. Add one, or remove it.")
+            for language in benchmark.shots_from:
+                _require(f"benchmarks.{name}.shots_from", "language", language, benchmark.sources)
+        for model in self.published.tags.values():
+            _require("published.tags", "model", model, self.models)
+        for figure in (*self.published.counts, *self.published.recoveries, *self.published.labels):
+            _require("published", "model", figure.model, self.models)
+            _require("published", "benchmark", figure.benchmark, self.benchmarks)
+        return self
+
+    @model_validator(mode="after")
+    def _roles_are_usable(self) -> Self:
+        for table, entries in (("models", self.models), ("conditions", self.conditions)):
+            for role, count in Counter(entry.role for entry in entries.values()).items():
+                if role and count > 1:
+                    raise ValueError(f"{count} {table} have the role {role!r}. Give it to one.")
+        if self.decides and self.scored_orders == "identity":
+            raise ValueError(
+                "Decisions compare the identity order with the mean over orders, and this design "
+                'scores one order. Set orders = "cyclic" with a continuation that shows the '
+                "options, or remove the conditions' roles."
+            )
+        for role, name in self.condition_roles.items():
+            for benchmark in self.benchmarks:
+                if name not in self.conditions_of(benchmark):
+                    raise ValueError(
+                        f"benchmarks.{benchmark}.sources lacks a language of conditions.{name}, "
+                        f"which has the role {role!r}. Add the source, or remove the role."
+                    )
+        return self
+
+
+def _require(where: str, kind: str, name: str, known: Iterable[str]) -> None:
+    if name not in known:
+        raise ValueError(
+            f"{where} names the {kind} {name!r}, which the design does not have. "
+            f"Use one of: {', '.join(dict.fromkeys(known))}."
+        )
