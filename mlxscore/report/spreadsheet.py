@@ -4,7 +4,7 @@ import polars as pl
 
 # Where a cell can begin: at the start, and after a semicolon, tab or line break, on which
 # spreadsheets in many locales split a comma-separated file whatever its quotes.
-FORMULA = r"""(^|[;\t\r\n])([\s"]*[=+\-@＝＋－＠])"""
+FORMULA = r"""(^|[;\t\r\n])([ "]*[=+\-@＝＋－＠])"""
 AS_TEXT = "${1}'${2}"
 
 
