@@ -1,0 +1,47 @@
+"""Examples for likelihood scoring: a prompt and its reference, whitespace and all."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from mlxscore.items.fields import label_column, require_known_fields, require_unique, text_column
+from mlxscore.items.sources import find_files
+from mlxscore.items.table import Table, read_table
+
+FIELDS = ("id", "change_id", "prompt", "reference")
+
+
+@dataclass(frozen=True)
+class Examples:
+    frame: pl.DataFrame  # the FIELDS, as text
+    notes: Sequence[str]
+
+
+def read_examples(
+    source: str, root: Path = Path(), columns: Mapping[str, str] | None = None
+) -> Examples:
+    """Examples without ids are numbered from 1, and one without a change is a change of its own."""
+    columns = columns or {}
+    require_known_fields(columns, FIELDS)
+    files, notes = find_files(source, root)
+    tables = [read_table(path, ["prompt", "reference", *columns.values()]) for path in files]
+    frame = (
+        pl.concat([_fields(table, columns) for table in tables])
+        .with_columns(pl.col("id").fill_null(pl.int_range(1, pl.len() + 1).cast(pl.String)))
+        .with_columns(pl.col("change_id").fill_null(pl.col("id")))
+    )
+    require_unique(frame, "id")
+    return Examples(frame.select(FIELDS), notes + [n for table in tables for n in table.notes])
+
+
+def _fields(table: Table, columns: Mapping[str, str]) -> pl.DataFrame:
+    prompt, reference = (text_column(table, f, columns.get(f, f)) for f in ("prompt", "reference"))
+    table.refuse(prompt.is_null(), "the prompt is missing. Fill it in, or delete the row.")
+    table.refuse(
+        reference.fill_null("") == "", "the reference is empty. Fill it in, or delete the row."
+    )
+    frame = pl.DataFrame({"prompt": prompt, "reference": reference, "place": table.places()})
+    labels = {field: label_column(table, field, columns) for field in ("id", "change_id")}
+    return frame.with_columns(**labels).cast(pl.String)

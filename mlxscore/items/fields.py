@@ -1,0 +1,62 @@
+"""Finding the column that holds a field, under its own name or one that the user gave."""
+
+from collections.abc import Collection, Mapping
+
+import polars as pl
+
+from mlxscore.errors import MlxscoreError
+from mlxscore.items.table import Table, column_name
+from mlxscore.items.text import first_few
+
+
+def require_known_fields(columns: Mapping[str, str], fields: Collection[str]) -> None:
+    if unknown := sorted(set(columns) - set(fields)):
+        raise MlxscoreError(
+            f"There is no field {unknown[0]!r} to name a column for. "
+            f"In FIELD=NAME, the field is one of {', '.join(fields)}."
+        )
+
+
+def missing_column(table: Table, field: str, name: str) -> MlxscoreError:
+    found = table.frame.columns if table.has_header else table.frame.row(0)
+    shown = first_few([repr(cell[:30]) for cell in found], 20)
+    return MlxscoreError(
+        f"{table.path} has no column {name!r}; it has {shown}. "
+        f"Rename the column that holds the {field}, or name it with --column {field}=NAME "
+        "(`columns` in a design)."
+    )
+
+
+def text_column(table: Table, field: str, name: str) -> pl.Series:
+    """The column's text as written, null where a JSON or Parquet row has none."""
+    column = table.frame.get_column(column_name(name), default=None)
+    if column is None:
+        raise missing_column(table, field, name)
+    if column.dtype != pl.String:
+        raise MlxscoreError(
+            f"{table.path}: the column {name!r} holds {column.dtype} values. "
+            f"Give each row's {field} as one text."
+        )
+    return column
+
+
+def label_column(table: Table, field: str, columns: Mapping[str, str]) -> pl.Series | None:
+    """An optional column of ids. Every row has one, or none does."""
+    if field not in columns and field not in table.frame.columns:
+        return None
+    labels = text_column(table, field, columns.get(field, field))
+    labels = labels.fill_null("").str.strip_chars().str.normalize("NFC")
+    if (labels == "").all():
+        return None
+    table.refuse(labels == "", f"the {field} is empty. Give one to every row, or to none.")
+    return labels
+
+
+def require_unique(frame: pl.DataFrame, key: str) -> None:
+    repeated = frame.filter(pl.col(key).is_duplicated()).sort(key, maintain_order=True)
+    if repeated.height:
+        first, second = repeated["place"][:2]
+        raise MlxscoreError(
+            f"{first} and {second} both have the id {repeated[key][0]!r}. Give each row its own "
+            "id; if these are two languages or two copies, name only one of the files."
+        )
