@@ -1,0 +1,97 @@
+"""Control tokens count only where a template wrote them.
+
+There they get `MARK` in front, so that prompts stay plain strings to cut, join and render.
+"""
+
+import json
+import re
+import uuid
+from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
+
+import numpy as np
+import tokenizers
+
+from mlxscore.requests import TokenIds
+from mlxscore.tokens.spelling import BYTE_TOKEN
+
+MARK = uuid.uuid4().hex  # no user's text holds it, and it never reaches a token id
+
+_BRACKETED = re.compile(r"<.*\w.*>|\[.*\w.*\]")
+# Gemma's vocabulary adds these, and the model met them as ordinary text.
+_HTML_TAG = re.compile(
+    r"</?(a|b|blockquote|body|caption|code|div|em|footer|h[1-6]|html|i|iframe|img|li|s|span"
+    r"|strong|sub|sup|table|tbody|td|tfoot|th|thead|tr|u|ul)>"
+)
+
+
+def is_control(token: tokenizers.AddedToken) -> bool:
+    """Added tokens are control tokens, but for those that are text: whitespace, words, HTML."""
+    text = token.content
+    if text.isspace() or BYTE_TOKEN.fullmatch(text):
+        return False
+    return token.special or bool(_BRACKETED.fullmatch(text) and not _HTML_TAG.fullmatch(text))
+
+
+class ControlTokens:
+    """A tokenizer's control tokens, and encoding that honours the marked ones alone."""
+
+    def __init__(self, backend: tokenizers.Tokenizer, named: Collection[str]) -> None:
+        self._backend = backend
+        self.ids: dict[str, int] = {
+            token.content: token_id
+            for token_id, token in backend.get_added_tokens_decoder().items()
+            if is_control(token) or token.content in named
+        }
+        longest_first = sorted(self.ids, key=len, reverse=True)
+        self.pattern = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
+        self._is_control = np.zeros(max(self.ids.values(), default=0) + 2, dtype=bool)
+        self._is_control[list(self.ids.values())] = True
+
+    def mark(self, template_text: str) -> str:
+        return self.pattern.sub(rf"{MARK}\g<0>", template_text)
+
+    def mark_spans(self, text: str, spans: Iterable[tuple[int, int]]) -> str:
+        if not self.pattern.search(text):
+            return text
+        for start, end in sorted(spans, reverse=True):
+            text = text[:start] + self.mark(text[start:end]) + text[end:]
+        return text
+
+    def encode(self, texts: Sequence[str]) -> list[TokenIds]:
+        """The ids of marked texts, without BOS. Clean text meets only the tokenizer as saved."""
+        unmarked = [text.replace(MARK, "") for text in texts]
+        encodings = self._backend.encode_batch_fast(unmarked, add_special_tokens=False)
+        encoded = []
+        for text, encoding in zip(texts, encodings, strict=True):
+            ids = np.array(encoding.ids, dtype=np.int32)
+            if np.count_nonzero(self._is_control.take(ids, mode="clip")) > text.count(MARK):
+                ids = np.array(self._strict.encode(text, add_special_tokens=False).ids, np.int32)
+            encoded.append(ids)
+        return encoded
+
+    @cached_property
+    def _strict(self) -> tokenizers.Tokenizer:
+        """The same tokenizer, but that it knows each control token by its marked name only."""
+        saved = json.loads(self._backend.to_str())
+        model = saved["model"]
+
+        def renamed(token: str) -> str:
+            return MARK + token if token in self.ids else token
+
+        for added in saved["added_tokens"]:
+            if added["content"] in self.ids:
+                added.update(content=renamed(added["content"]), normalized=False)
+        # The model itself could still spell a control token, by a merge or by looking it up.
+        if model["type"] == "Unigram":
+            model["vocab"] = [(renamed(token), score) for token, score in model["vocab"]]
+        else:
+            model["vocab"] = {renamed(token): i for token, i in model["vocab"].items()}
+            model["unk_token"] = renamed(model["unk_token"])
+        if model["type"] == "BPE":
+            model["merges"] = [
+                pair
+                for pair in model["merges"]
+                if self.ids.keys().isdisjoint((*pair, "".join(pair)))
+            ]
+        return tokenizers.Tokenizer.from_str(json.dumps(saved))

@@ -1,0 +1,24 @@
+"""The bytes that a token stands for, under either way of writing a vocabulary."""
+
+import re
+
+SPACE_MARKER = "▁"
+BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
+
+# A byte-level vocabulary writes printable bytes as themselves and the rest from U+0100 on.
+_PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+_UNPRINTABLE = [byte for byte in range(256) if byte not in _PRINTABLE]
+BYTE_SYMBOLS = {byte: chr(byte) for byte in _PRINTABLE} | {
+    byte: chr(0x100 + rank) for rank, byte in enumerate(_UNPRINTABLE)
+}
+_SYMBOL_BYTES = {symbol: bytes([byte]) for byte, symbol in BYTE_SYMBOLS.items()}
+
+
+def byte_level_bytes(token: str) -> bytes:
+    return b"".join(_SYMBOL_BYTES.get(symbol) or symbol.encode() for symbol in token)
+
+
+def sentencepiece_bytes(token: str) -> bytes:
+    if byte := BYTE_TOKEN.fullmatch(token):
+        return bytes.fromhex(byte[1])
+    return token.replace(SPACE_MARKER, " ").encode()
