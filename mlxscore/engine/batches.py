@@ -1,0 +1,90 @@
+"""Cutting a token tree into batches of equal rows, and saying which keys each token may see."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mlxscore.engine.tree import Indices, Reads, Tree
+from mlxscore.requests import TokenIds
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What bounds a batch. No limit changes a score by more than rounding."""
+
+    tokens: int = 2048  # enough for a matmul to repay reading its weights
+    row_length: int = 64  # short rows keep key sets short: attention pays for masked keys too
+    gathered_keys: int = 1 << 15  # rows times keys; deep trees get fewer, longer rows
+    mask_cells: int = 1 << 25  # tokens times keys; very deep trees get fewer tokens
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Keys come from a pool: those in the prefix cache, then this batch's own, row after row."""
+
+    tokens: TokenIds  # [rows, length]
+    positions: NDArray[np.int32]  # [rows, length]
+    sources: Indices  # [rows, keys]: a row's ancestors in the pool, then its own tokens
+    mask: NDArray[np.bool_]  # [rows, length, keys]
+    keep: Indices  # the pool's entries that become the next batch's prefix cache
+    reads: Reads
+
+    def mask_within(self, window: int) -> NDArray[np.bool_]:
+        """The mask of a sliding-window layer. A token's visible keys are one per position."""
+        key_positions = self.mask.cumsum(-1, dtype=np.int32) - 1
+        return self.mask & (self.positions[:, :, None] - key_positions < window)
+
+
+def cut(tree: Tree, limits: Limits) -> Iterator[Batch]:
+    """Only the last batch is padded, by less than a token a row.
+
+    In depth-first order all that a batch needs of earlier ones is its first token's ancestors.
+    So the prefix cache is a single path, and never outgrows the longest prompt.
+    """
+    start = 0
+    while start < len(tree.tokens):
+        rows, length = _shape(tree.depths[start:], limits)
+        stop = start + rows * length
+        # Padding gets depth 0: a root of its own, which sees itself and nothing else.
+        tokens, depths = (
+            np.pad(column[start:stop], (0, max(0, stop - len(column)))).reshape(rows, length)
+            for column in (tree.tokens, tree.depths)
+        )
+        sources, mask, lineage = _link(depths)
+        next_depth = tree.depths[stop] if stop < len(tree.depths) else 0
+        yield Batch(
+            tokens, depths, sources, mask, lineage[:next_depth], tree.reads.between(start, stop)
+        )
+        start = stop
+
+
+def _shape(depths: NDArray[np.int32], limits: Limits) -> tuple[int, int]:
+    keys = int(depths[: limits.tokens].max()) + limits.row_length
+    most = min(limits.tokens, max(1, limits.mask_cells // keys))
+    tokens = math.ceil(len(depths) / math.ceil(len(depths) / most))  # no runt at the end
+    rows = min(math.ceil(tokens / limits.row_length), max(1, limits.gathered_keys // keys))
+    return rows, math.ceil(tokens / rows)
+
+
+def _link(depths: NDArray[np.int32]) -> tuple[Indices, NDArray[np.bool_], Indices]:
+    """The batch's sources and mask, and the pool's entries from the root to its last token."""
+    rows, length = depths.shape
+    cached, width = depths[0, 0], depths[:, 0].max()
+
+    # A token stays visible until a later one is as shallow as it, which starts another branch.
+    earlier = np.tri(length, k=-1, dtype=bool)
+    closes = (depths[:, :, None] <= depths[:, None, :]) & earlier
+    sees_own = np.tri(length, dtype=bool) & ~np.logical_or.accumulate(closes, axis=1)
+    sees_ancestors = np.arange(width) < np.minimum.accumulate(depths, axis=1)[:, :, None]
+    mask = np.concatenate([sees_ancestors, sees_own], axis=-1)
+
+    sources = np.zeros((rows, width + length), np.intp)
+    sources[:, width:] = cached + np.arange(rows * length).reshape(rows, length)
+    lineage = np.arange(cached)
+    for row, depth in enumerate(depths[:, 0]):
+        sources[row, :depth] = lineage[:depth]
+        lineage = sources[row, mask[row, -1]]
+    return sources, mask, lineage

@@ -1,0 +1,101 @@
+"""Attention in small tiles, each over only the keys that one of its queries may see."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import mlx.core as mx
+import numpy as np
+from numpy.typing import NDArray
+
+from mlxscore.engine.cpu.workers import Floats, output, spread, view
+
+TILE_QUERIES = 48
+HIDDEN = np.float32(-1e30)  # finite, so that a padded query that sees nothing makes no NaN
+
+
+class Tile(NamedTuple):
+    row: int
+    queries: slice
+    keys: NDArray[np.intp]
+    bias: Floats  # [last keys, queries]; every query sees the keys before these
+
+
+class SameMask:
+    """Hashes a mask by identity: all layers get the same one, so it is tiled once a batch."""
+
+    def __init__(self, mask: mx.array | str | None) -> None:
+        self.mask = mask
+
+    def __hash__(self) -> int:
+        return id(self.mask)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, SameMask) and other.mask is self.mask
+
+
+def attend(
+    queries: mx.array,
+    keys: mx.array,
+    values: mx.array,
+    cache: object,
+    scale: float,
+    mask: mx.array | str | None,
+    sinks: mx.array | None = None,
+) -> mx.array:
+    """As mlx-lm's `scaled_dot_product_attention`; inputs are [rows, heads, tokens, size]."""
+    per_head = isinstance(mask, mx.array) and mask.ndim > 2 and mask.shape[-3] > 1
+    additive = isinstance(mask, mx.array) and mask.dtype != mx.bool_
+    if per_head or additive or sinks is not None:
+        return mx.fast.scaled_dot_product_attention(
+            queries, keys, values, scale=scale, mask=mask, sinks=sinks
+        )
+
+    rows, heads, length, size = queries.shape
+    groups = keys.shape[1]
+    tiles = _tiles(SameMask(mask), rows, length, keys.shape[2])
+    q, k, v = (view(each).swapaxes(1, 2) for each in (queries, keys, values))
+    q = q.reshape(rows, length, groups, -1, size)
+    result, outputs = output(rows, length, groups, heads // groups, values.shape[-1])
+    pending = iter(tiles)  # the cores take turns, since tiles differ in their keys
+
+    def work(_: slice) -> None:
+        for row, span, seen, bias in pending:
+            _attend(q[row, span], k[row, seen], v[row, seen], scale, bias, outputs[row, span])
+
+    spread(work, len(tiles), q.size + k.size)
+    return result.reshape(rows, length, heads, -1).swapaxes(1, 2).astype(queries.dtype)
+
+
+def _attend(q: Floats, k: Floats, v: Floats, scale: float, bias: Floats, out: Floats) -> None:
+    """`q` and `out` are [queries, groups, heads a group, size]; `k`, `v` [keys, groups, size]."""
+    queries, groups, heads, size = q.shape
+    # A group's heads share their keys, so they go through one matmul as further queries.
+    folded = np.multiply(q.transpose(1, 2, 0, 3), scale, order="C").reshape(groups, -1, size)
+    weights = k.swapaxes(0, 1) @ folded.swapaxes(1, 2)  # [groups, keys, heads * queries]
+    weights.reshape(groups, -1, heads, queries)[:, len(k) - len(bias) :] += bias[:, None]
+    weights -= weights.max(1, keepdims=True)
+    np.exp(weights, out=weights)
+    mixed = weights.swapaxes(1, 2) @ v.swapaxes(0, 1)  # [groups, heads * queries, size]
+    sums = (np.ones(len(k), np.float32) @ weights).reshape(groups, heads, queries, 1)
+    np.divide(mixed.reshape(groups, heads, queries, -1), sums, out=out.transpose(1, 2, 0, 3))
+
+
+@lru_cache(maxsize=2)  # a model may alternate full and sliding-window layers
+def _tiles(same: SameMask, rows: int, length: int, keys: int) -> list[Tile]:
+    if isinstance(same.mask, mx.array):
+        mask = np.asarray(same.mask)
+    else:
+        mask = np.tri(length, keys, keys - length if same.mask == "causal" else keys, dtype=bool)
+    mask = np.broadcast_to(mask, (rows, 1, length, keys))[:, 0]
+
+    tiles = []
+    step = -(-length // -(-length // TILE_QUERIES))  # equal tiles
+    for row in range(rows):
+        for start in range(0, length, step):
+            span = slice(start, start + step)
+            seen = np.flatnonzero(mask[row, span].any(0))
+            if seen.size:
+                visible = mask[row, span][:, seen].T
+                bias = np.where(visible[visible.all(1).argmin() :], np.float32(0), HIDDEN)
+                tiles.append(Tile(row, span, seen, bias))
+    return tiles

@@ -1,0 +1,73 @@
+"""What all leaves share: numpy views of MLX arrays, and one thread per core."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+from itertools import pairwise
+from typing import Any
+
+import mlx.core as mx
+import numpy as np
+from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
+
+Floats = NDArray[np.float32]
+
+CACHED_FLOATS = 1 << 15  # a few arrays of this size stay in a core's L2 cache between passes
+SMALL_FLOATS = 1 << 16  # work on fewer is done before another thread could wake
+
+
+def view(array: mx.array) -> Floats:
+    return np.asarray(array if array.dtype == mx.float32 else array.astype(mx.float32))
+
+
+def output(*shape: int) -> tuple[mx.array, Floats]:
+    """A new MLX array, and the view through which to fill it."""
+    array = mx.zeros(shape)
+    return array, np.asarray(array)
+
+
+def spread(work: Callable[[slice], object], count: int, floats: int) -> None:
+    """Run `work` on one stretch of `range(count)` per core; `floats` is what it touches in all.
+
+    BLAS is held to one thread meanwhile: its own threads spin between calls, and would take the
+    cores from the leaves that are not matmuls.
+    """
+    pool, cores, libraries = _workers()
+    parts = min(cores, count) if floats > SMALL_FLOATS else 1
+    first, *rest = (slice(*ends) for ends in pairwise(count * i // parts for i in range(parts + 1)))
+
+    def quietly(part: slice) -> None:
+        with np.errstate(all="ignore"):  # the engine reports scores that are not finite
+            work(part)
+
+    for library in libraries:
+        library.set_num_threads(1)
+    others = [pool.submit(quietly, part) for part in rest]
+    try:
+        quietly(first)
+    finally:
+        wait(others)
+        for library in libraries:
+            library.set_num_threads(cores)
+    for other in others:
+        other.result()
+
+
+def by_rows(work: Callable[[slice], object], rows: int, width: int) -> None:
+    """Run `work` on all cores, a few rows at a time, so that its passes hit the cache."""
+    step = max(1, CACHED_FLOATS // width)
+
+    def stretch(part: slice) -> None:
+        for start in range(part.start, part.stop, step):
+            work(slice(start, min(start + step, part.stop)))
+
+    spread(stretch, rows, rows * width)
+
+
+@cache
+def _workers() -> tuple[ThreadPoolExecutor, int, list[Any]]:
+    """As many threads as BLAS would use, which honours CPU affinity and OMP_NUM_THREADS."""
+    libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+    cores = max((library.num_threads for library in libraries), default=1)
+    return ThreadPoolExecutor(cores, "mlxscore"), cores, libraries

@@ -1,0 +1,27 @@
+"""Setting up the device that MLX runs on."""
+
+import mlx.core as mx
+
+# MLX keeps freed buffers by size, so batches of varying shapes would grow its cache without end.
+CPU_CACHE_BYTES, GPU_CACHE_BYTES = 3 << 27, 1 << 31
+
+
+def on_gpu() -> bool:
+    return mx.default_device() == mx.gpu
+
+
+def prepare_device() -> None:
+    mx.set_cache_limit(GPU_CACHE_BYTES if on_gpu() else CPU_CACHE_BYTES)
+    if on_gpu() and mx.metal.is_available():
+        # Unwired, macOS may page the weights out between batches.
+        mx.set_wired_limit(int(mx.device_info()["max_recommended_working_set_size"]))
+
+
+def drop_stale_buffers() -> None:
+    """A cache full of other shapes takes no new buffer, and fresh pages cost ten times as much."""
+    if mx.get_cache_memory() > (GPU_CACHE_BYTES if on_gpu() else CPU_CACHE_BYTES) // 2:
+        mx.clear_cache()
+
+
+def device_name() -> str:
+    return f"{mx.device_info().get('device_name', 'unknown')} ({'GPU' if on_gpu() else 'CPU'})"

@@ -1,0 +1,118 @@
+"""Choosing how to run a model, and turning its batches into finished scores."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, pairwise
+
+import mlx.core as mx
+import mlx.nn as nn
+import numpy as np
+from numpy.typing import NDArray
+
+from mlxscore.engine import cpu
+from mlxscore.engine.batches import Limits
+from mlxscore.engine.device import on_gpu, prepare_device
+from mlxscore.engine.routes import choose_route
+from mlxscore.engine.tree import Indices
+from mlxscore.requests import Request, Score, TokenIds
+
+
+@dataclass(frozen=True)
+class Scored:
+    """The requests that one batch finished."""
+
+    indices: Indices
+    logprobs: NDArray[np.float64]
+    is_greedy: NDArray[np.bool_]
+    tokens: int  # the batch's distinct tokens; over a call they add up to `distinct_tokens`
+
+
+class NonFiniteScore(ArithmeticError):
+    def __init__(self, index: int) -> None:
+        super().__init__(f"request {index} has no finite score")
+        self.index = index
+
+
+class Engine:
+    """Scores token ids under an mlx-lm model, which it leaves as it is."""
+
+    def __init__(
+        self,
+        model: nn.Module,
+        *,
+        pack: bool = True,
+        leaves: bool | None = None,
+        limits: Limits = Limits(),  # noqa: B008  # frozen
+    ) -> None:
+        """`leaves` turns the tuned CPU leaves on or off; by default they run where they help."""
+        prepare_device()
+        leaves = cpu.is_needed() if leaves is None else leaves
+        self._route = choose_route(model, pack=pack, leaves=leaves, limits=limits)
+
+    @property
+    def packs(self) -> bool:
+        return self._route.packs
+
+    def score(self, requests: Sequence[Request]) -> list[Score]:
+        scores = {
+            index: Score(logprob, len(requests[index].continuation), is_greedy)
+            for batch in self.stream(requests)
+            for index, logprob, is_greedy in zip(
+                batch.indices.tolist(),
+                batch.logprobs.tolist(),
+                batch.is_greedy.tolist(),
+                strict=True,
+            )
+        }
+        return [scores[index] for index in range(len(requests))]
+
+    def stream(self, requests: Sequence[Request]) -> Iterator[Scored]:
+        """Scores as they finish, batch by batch, in an order of the engine's choosing."""
+        if not requests:
+            return
+        totals = np.zeros(len(requests))
+        is_greedy = np.ones(len(requests), bool)
+        unread = np.array([len(request.continuation) for request in requests])
+
+        results = self._route.run(requests)
+        if on_gpu():
+            # Queue the next batch before waiting for this one, so that the GPU never idles.
+            results = (result for result, _ in pairwise(chain(results, [None])) if result)
+        for step, logprobs, greedy in results:
+            owners = step.reads.requests
+            np.add.at(totals, owners, np.array(logprobs))
+            np.logical_and.at(is_greedy, owners, np.array(greedy))
+            np.subtract.at(unread, owners, 1)
+            touched = np.unique(owners)
+            self._refuse_non_finite(requests, touched[~np.isfinite(totals[touched])])
+            done = touched[unread[touched] == 0]
+            yield Scored(done, totals[done], is_greedy[done], step.tokens)
+
+    def generate(
+        self, contexts: Sequence[TokenIds], stop_ids: Collection[int], max_tokens: Sequence[int]
+    ) -> Iterator[tuple[int, list[int]]]:
+        """Each context's index and greedy continuation, less its stop token, as they finish."""
+        from mlx_lm.generate import BatchGenerator
+
+        generator = BatchGenerator(self._route.model, stop_tokens=[[stop] for stop in stop_ids])
+        try:
+            uids = generator.insert([context.tolist() for context in contexts], list(max_tokens))
+            index_of = {uid: index for index, uid in enumerate(uids)}
+            generated: dict[int, list[int]] = {uid: [] for uid in uids}
+            while responses := generator.next_generated():
+                for response in responses:
+                    if response.finish_reason != "stop":
+                        generated[response.uid].append(response.token)
+                    if response.finish_reason is not None:
+                        yield index_of[response.uid], generated.pop(response.uid)
+        finally:
+            generator.close()
+
+    def _refuse_non_finite(self, requests: Sequence[Request], suspects: Indices) -> None:
+        """A NaN crosses the mask into other branches, so the culprit is one that fails alone."""
+        for index in suspects.tolist():
+            alone = self._route.run([requests[index]])
+            if not all(mx.isfinite(logprobs).all() for _, logprobs, _ in alone):
+                raise NonFiniteScore(index)
+        if suspects.size:
+            raise NonFiniteScore(int(suspects[0]))
