@@ -1,4 +1,4 @@
-"""Prompts to requests: the chat turn, BOS, and where the context ends and the continuation starts."""
+"""Prompts to requests: the chat turn, BOS, and the join of context and continuation."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,7 @@ import numpy as np
 from mlxscore.errors import MlxscoreError
 from mlxscore.requests import Encoding, Prompt, Request, TokenIds
 from mlxscore.tokens.chat import Chat
-from mlxscore.tokens.splicing import Splice, splice
+from mlxscore.tokens.splicing import Splice, encode_shared, splice
 from mlxscore.tokens.tokenizer import Tokenizer
 
 CHUNK = 512  # prompts at a time: the library holds some 100 bytes a token while it encodes
@@ -24,7 +24,7 @@ def encode(tokenizer: Tokenizer, prompts: Sequence[Prompt], encoding: Encoding) 
     for chunk in _chunks(prompts):
         contexts = _contexts(tokenizer, chunk, chat)
         continuations = [_continuations(prompt, chat, encoding) for prompt in chunk]
-        context_ids = tokenizer.control.encode(contexts)
+        context_ids = encode_shared(tokenizer.control, contexts)
         if encoding.continuation_alone:
             splices = [
                 [Splice(len(ids), alone) for alone in tokenizer.control.encode(texts)]

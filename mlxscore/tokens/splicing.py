@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,30 @@ class Splice(NamedTuple):
 
     kept: int
     added: TokenIds
+
+
+def encode_shared(control: ControlTokens, texts: Sequence[str], levels: int = 3) -> list[TokenIds]:
+    """What `control.encode` gives, encoding only once the lines that texts start with alike.
+
+    The levels find, in turn, a question under all its orders, a passage, and a few-shot header.
+    """
+    if not levels or not texts:
+        return control.encode(texts)
+    ordered = sorted(set(texts))
+    shared = [0, *(_shared_lines(*neighbours) for neighbours in pairwise(ordered)), 0]
+    endings: dict[str, tuple[str, ...]] = {}
+    for text, lengths in zip(ordered, pairwise(shared), strict=True):
+        start = text[: max(lengths)]
+        endings[start] = (*endings.get(start, ()), text[len(start) :])
+    starts = list(endings)
+    start_ids = encode_shared(control, starts, levels - 1)
+    splices = splice(control, starts, start_ids, list(endings.values()))
+    encoded = {
+        start + ending: np.concatenate([ids[:kept], added])
+        for start, ids, joins in zip(starts, start_ids, splices, strict=True)
+        for ending, (kept, added) in zip(endings[start], joins, strict=True)
+    }
+    return [encoded[text] for text in texts]
 
 
 def splice(
@@ -52,6 +77,16 @@ def splice(
     return spliced
 
 
+def _shared_lines(first: str, second: str) -> int:
+    """The length of the whole lines that both start with, less the last newline."""
+    length = 0
+    for line, other in zip(first.split("\n"), second.split("\n"), strict=False):
+        if line != other:
+            break
+        length += len(line) + 1
+    return max(length - 1, 0)
+
+
 def _last_word(text: str) -> str:
     """With the whitespace around it, since pre-tokenizers start afresh at whitespace."""
     match = _LAST_WORD_BACKWARDS.match(text[::-1])
@@ -59,7 +94,9 @@ def _last_word(text: str) -> str:
 
 
 def _compare(start: TokenIds, whole: TokenIds) -> Splice:
-    length = min(len(start), len(whole))
-    differences = np.flatnonzero(start[:length] != whole[:length])
-    kept = int(differences[0]) if len(differences) else length
+    kept = 0
+    for alone, joined in zip(start.tolist(), whole.tolist(), strict=False):
+        if alone != joined:
+            break
+        kept += 1
     return Splice(kept, whole[kept:])
