@@ -1,0 +1,186 @@
+"""LoRA adapters from PEFT or mlx-lm: reading them, and applying them unfused."""
+
+import copy
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import mlx.core as mx
+import mlx.nn as nn
+from mlx.utils import tree_unflatten
+
+from mlxscore.checkpoints.checkpoint import Checkpoint
+from mlxscore.checkpoints.config import Config
+from mlxscore.checkpoints.sources import locate, read_json
+from mlxscore.checkpoints.weights import Tensors, open_tensors, remembered_digest
+from mlxscore.errors import MlxscoreError
+from mlxscore.storage import json_digest
+
+CONFIG = "adapter_config.json"
+PEFT_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
+MLX_WEIGHTS = ("adapters.safetensors",)
+
+# Any other PEFT setting must be off, so that a feature added to PEFT later is refused too.
+PEFT_APPLIED = {"alpha_pattern", "lora_alpha", "r", "rank_pattern", "use_rslora"}
+PEFT_SHOWN_BY_TENSORS = {
+    "ensure_weight_tying",
+    "exclude_modules",
+    "fan_in_fan_out",  # the layout of the base's matrix; the adapter's own is the same either way
+    "layers_pattern",
+    "layers_to_transform",
+    "target_modules",
+}
+PEFT_WITHOUT_EFFECT = {
+    "auto_mapping",
+    "base_model_name_or_path",
+    "eva_config",
+    "inference_mode",
+    "lora_dropout",
+    "megatron_core",
+    "peft_version",
+    "qalora_group_size",
+    "revision",
+}
+PEFT_CHOICES = {
+    "bias": ("none",),
+    "init_lora_weights": (True, "gaussian", "eva", "orthogonal"),  # the others change the base
+    "peft_type": ("LORA",),
+    "task_type": ("CAUSAL_LM",),
+}
+# Where transformers and mlx-lm keep the same layers under different paths.
+MOVED = {"transformer.": "model.", "model.language_model.": "language_model.model."}
+
+
+class Update(NamedTuple):
+    """What a layer adds to its output: `scale * up(down(x))`."""
+
+    down: mx.array  # [rank, inputs]
+    up: mx.array  # [outputs, rank]
+    scale: float
+
+
+@dataclass(frozen=True)
+class Adapter:
+    source: str
+    digest: str
+    updates: dict[str, Update]  # by the layer's path in the model
+
+
+class LoraLinear(nn.Module):
+    """A layer and its update, kept apart: fused into 16-bit weights, a small update is lost."""
+
+    def __init__(self, base: nn.Module, update: Update) -> None:
+        super().__init__()
+        self.base = base
+        self.down = _linear(update.down.astype(mx.float32))
+        self.up = _linear(update.up.astype(mx.float32) * update.scale)
+
+    def __call__(self, x: mx.array) -> mx.array:
+        y: mx.array = self.base(x) + self.up(self.down(x.astype(mx.float32)))
+        return y.astype(x.dtype)
+
+
+def read_adapter(source: str | Path, checkpoint: Checkpoint, root: Path = Path()) -> Adapter:
+    """Refuses an adapter that does not fit the checkpoint, or that would be applied in part."""
+    files = (CONFIG, PEFT_WEIGHTS[0], *MLX_WEIGHTS)
+    folder, _ = locate(source, None, root, files, pickles=PEFT_WEIGHTS[1:])
+    config = read_json(folder / CONFIG)
+    names, read = (PEFT_WEIGHTS, _peft) if "peft_type" in config else (MLX_WEIGHTS, _mlx_lm)
+    file = next((folder / name for name in names if (folder / name).exists()), None)
+    if not file:
+        raise MlxscoreError(f"{folder} lacks {names[0]}. Copy or save the adapter again.")
+    layers = dict(checkpoint.lazy_model().named_modules())
+    try:
+        updates = dict(
+            _placed(path, update, layers)
+            for path, update in read(config, open_tensors([file])).items()
+        )
+    except (ValueError, re.error) as error:
+        raise MlxscoreError(
+            f"Cannot apply the adapter {source} to {checkpoint.source}: {error}. Check that it was "
+            "trained on this model; if so, merge the two in float32 and score the result."
+        ) from None
+    digest = json_digest([remembered_digest(folder / CONFIG), remembered_digest(file)])
+    return Adapter(str(source), digest, updates)
+
+
+def with_adapter(model: nn.Module, adapter: Adapter) -> nn.Module:
+    """A new module tree over the same weights. `model` stays as it is."""
+    adapted = copy.deepcopy(model)  # copies of MLX arrays share their memory
+    layers = dict(adapted.named_modules())
+    wrapped = {path: LoraLinear(layers[path], update) for path, update in adapter.updates.items()}
+    adapted.update_modules(tree_unflatten(list(wrapped.items())))
+    mx.eval(adapted.parameters())
+    return adapted.eval()
+
+
+def _peft(config: Config, tensors: Tensors) -> dict[str, Update]:
+    free = PEFT_APPLIED | PEFT_SHOWN_BY_TENSORS | PEFT_WITHOUT_EFFECT
+    for key, value in config.items():
+        if value and key not in free and value not in PEFT_CHOICES.get(key, ()):
+            raise ValueError(f"{key} = {value} is not supported")
+    updates = {}
+    for name, (down, up) in _pairs(tensors, ".lora_A.weight", ".lora_B.weight").items():
+        path = name.removeprefix("base_model.model.")
+        rank = _by_pattern(config.get("rank_pattern"), path, config.get("r", 8))
+        alpha = _by_pattern(config.get("alpha_pattern"), path, config.get("lora_alpha", 8))
+        if down.shape[0] != rank:
+            raise ValueError(f"{path} has rank {down.shape[0]}, and {CONFIG} says {rank}")
+        updates[path] = Update(down, up, alpha / (rank**0.5 if config.get("use_rslora") else rank))
+    return updates
+
+
+def _by_pattern(patterns: dict[str, float] | None, path: str, default: float) -> float:
+    """As in PEFT, the first pattern that matches the end of the path decides."""
+    for pattern, value in (patterns or {}).items():
+        if re.fullmatch(rf"(.*\.)?({pattern})", path):
+            return value
+    return default
+
+
+def _mlx_lm(config: Config, tensors: Tensors) -> dict[str, Update]:
+    if (kind := config.get("fine_tune_type", "lora")) != "lora":
+        raise ValueError(f"fine_tune_type = {kind} is not supported")
+    if (scale := config.get("lora_parameters", {}).get("scale")) is None:
+        raise ValueError(f"{CONFIG} has no lora_parameters.scale")
+    pairs = _pairs(tensors, ".lora_a", ".lora_b")
+    return {path: Update(down.T, up.T, scale) for path, (down, up) in pairs.items()}
+
+
+def _pairs(tensors: Tensors, down: str, up: str) -> dict[str, tuple[mx.array, mx.array]]:
+    paths = sorted(name.removesuffix(down) for name in tensors if name.endswith(down))
+    pairs = {
+        path: (tensors.pop(path + down), tensors.pop(path + up))
+        for path in paths
+        if path + up in tensors
+    }
+    if tensors:
+        raise ValueError(f"its tensor {min(tensors)} would be ignored")
+    if not pairs:
+        raise ValueError("it has no tensors")
+    return pairs
+
+
+def _placed(path: str, update: Update, layers: dict[str, nn.Module]) -> tuple[str, Update]:
+    moved = (new + path.removeprefix(old) for old, new in MOVED.items() if path.startswith(old))
+    path = path if path in layers else next(moved, path)
+    layer = layers.get(path)
+    if not isinstance(layer, nn.Linear | nn.QuantizedLinear):
+        raise ValueError(f"the model has no linear layer {path}")
+    outputs, inputs = layer.weight.shape
+    if isinstance(layer, nn.QuantizedLinear):
+        inputs = inputs * 32 // layer.bits
+    rank = update.down.shape[0]
+    if (update.down.shape, update.up.shape) != ((rank, inputs), (outputs, rank)):
+        raise ValueError(
+            f"{path} maps {inputs} to {outputs} features, and the adapter "
+            f"{update.down.shape[-1]} to {update.up.shape[0]}"
+        )
+    return path, update
+
+
+def _linear(weight: mx.array) -> nn.Linear:
+    layer = nn.Linear(weight.shape[1], weight.shape[0], bias=False)
+    layer.weight = mx.contiguous(weight)
+    return layer

@@ -1,0 +1,90 @@
+"""Fitting a checkpoint's tensors to mlx-lm's model class, without reading them."""
+
+import copy
+import re
+
+import mlx.core as mx
+import mlx.nn as nn
+from mlx.utils import tree_flatten
+
+from mlxscore.checkpoints.config import Config, for_short_contexts, model_classes
+from mlxscore.checkpoints.weights import Tensors
+from mlxscore.errors import MlxscoreError
+
+# Masks and frequencies that older transformers saved beside the weights.
+BUFFERS = re.compile(r"\.(attn|attention)\.(masked_)?bias$|\.rotary_emb\.inv_freq$")
+EMBEDDING = re.compile(r"(^|\.)(embed_tokens|wte|embed_in|embeddings|word_embeddings)\.weight$")
+HEAD = re.compile(r"(^|\.)(lm_head|embed_out)\.weight$")
+MATRIX_PARTS = ("weight", "scales", "biases")  # the last two where it is quantised
+
+
+def named_for_mlx(tensors: Tensors, config: Config) -> Tensors:
+    """The weights under names that both transformers and mlx-lm load, with a tied head left out."""
+    prefix = "transformer." if config["model_type"] == "gpt2" else ""
+    named = {
+        name.removeprefix(prefix): tensor
+        for name, tensor in tensors.items()
+        if not BUFFERS.search(name)
+    }
+    if config.get("tie_word_embeddings") and (head := find_name(named, HEAD)):
+        for part in MATRIX_PARTS:
+            named.pop(head.removesuffix("weight") + part, None)
+    return named
+
+
+def find_name(tensors: Tensors, pattern: re.Pattern[str]) -> str | None:
+    return min(filter(pattern.search, tensors), key=len, default=None)
+
+
+def has_own_head(tensors: Tensors) -> bool:
+    """Whether a stored head differs from the embedding. transformers then ignores the tie flag."""
+    head, embedding = find_name(tensors, HEAD), find_name(tensors, EMBEDDING)
+    if not (head and embedding):
+        return False
+    return not mx.array_equal(tensors[head], tensors[embedding]).item()
+
+
+def parameters(model: nn.Module) -> Tensors:
+    return dict(tree_flatten(model.parameters()))
+
+
+def assemble(config: Config, tensors: Tensors, source: str) -> nn.Module:
+    """The model with these tensors as its parameters, still lazy and as they are stored."""
+    from mlx_lm.utils import infer_quant_config
+
+    model_class, arguments = model_classes(config)
+    try:
+        model = model_class(arguments.from_dict(copy.deepcopy(for_short_contexts(config))))
+        if hasattr(model, "sanitize"):
+            tensors = model.sanitize(tensors)
+    except (AssertionError, KeyError, TypeError, ValueError) as error:
+        raise MlxscoreError(
+            f"mlx-lm cannot build {source} as a {config['model_type']} model ({error!r}). "
+            "Check that config.json belongs to these weights."
+        ) from None
+    if "quantization" in config:
+        nn.quantize(
+            model,
+            class_predicate=lambda path, layer: (
+                f"{path}.scales" in tensors and infer_quant_config(path, layer, tensors)
+            ),
+        )
+    _require_fit(parameters(model), tensors, source)
+    model.load_weights(list(tensors.items()))
+    return model.eval()
+
+
+def _require_fit(expected: Tensors, found: Tensors, source: str) -> None:
+    faults = [f"{name} is missing" for name in expected if name not in found]
+    for name, tensor in sorted(found.items()):
+        if name not in expected:
+            faults.append(f"{name} would be ignored")
+        elif tensor.shape != expected[name].shape:
+            faults.append(f"{name} has shape {tensor.shape}, not {expected[name].shape}")
+    if faults:
+        more = f"; and {len(faults) - 3} more" if len(faults) > 3 else ""
+        raise MlxscoreError(
+            f"The tensors of {source} do not fit its config.json as mlx-lm reads it: "
+            f"{'; '.join(faults[:3])}{more}. Check that the config belongs to these weights, "
+            "or save the model again with `save_pretrained`."
+        )

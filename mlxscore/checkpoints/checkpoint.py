@@ -1,0 +1,100 @@
+"""A model's files, found and checked, before any weights are loaded."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import mlx.nn as nn
+
+from mlxscore import tokens
+from mlxscore.checkpoints.architecture import assemble, has_own_head, named_for_mlx
+from mlxscore.checkpoints.config import Config, context_length, read_config, text_part
+from mlxscore.checkpoints.sources import TOKENIZER_FILES, locate, read_json
+from mlxscore.checkpoints.weights import Tensors, find_weight_files, open_tensors, remembered_digest
+from mlxscore.errors import MlxscoreError
+from mlxscore.storage import json_digest, require_known_format
+
+RECORD = "mlxscore.json"  # in the folders that mlxscore writes
+FORMAT = 1
+MODEL_FILES = (*TOKENIZER_FILES, RECORD, "model*.safetensors", "model.safetensors.index.json")
+PICKLES = ("pytorch_model*.bin", "pytorch_model.bin.index.json")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    source: str  # as the user gave it
+    revision: str | None  # the commit, for a model from the Hub
+    folder: Path
+    files: tuple[Path, ...]  # of the weights
+    config: Config  # means the same to transformers and to mlx-lm
+    context_length: int
+
+    @property
+    def vocabulary_rows(self) -> int:
+        return int(text_part(self.config)["vocab_size"])
+
+    @cached_property
+    def weights_digest(self) -> str:
+        """Covers the config too, since it decides what the weights compute."""
+        files = (self.folder / "config.json", *self.files)
+        return json_digest([remembered_digest(file) for file in files])
+
+    def tensors(self) -> Tensors:
+        """Fresh lazy arrays, as they are stored. A tied head is left out."""
+        return named_for_mlx(open_tensors(self.files), self.config)
+
+    def lazy_model(self) -> nn.Module:
+        """A fresh module tree over `tensors()`."""
+        return assemble(self.config, self.tensors(), self.source)
+
+
+def resolve(model: str | Path, revision: str | None = None, root: Path = Path()) -> Checkpoint:
+    """Find a folder under `root` or a model on the Hub, and refuse what would not load rightly."""
+    folder, commit = locate(model, revision, root, MODEL_FILES, PICKLES)
+    record = read_record(folder)
+    config = read_config(folder)
+    files = tuple(find_weight_files(folder))
+    stored = open_tensors(files)
+    if record:
+        require_intact(folder, record, [file.name for file in files])
+    if config.get("tie_word_embeddings") and has_own_head(stored):
+        config["tie_word_embeddings"] = text_part(config)["tie_word_embeddings"] = False
+    built = assemble(config, named_for_mlx(stored, config), str(model))
+    caches = built.make_cache() if hasattr(built, "make_cache") else []
+    slides = any(getattr(cache, "max_size", None) for cache in caches)
+    return Checkpoint(str(model), commit, folder, files, config, context_length(config, slides))
+
+
+def open_tokenizer(checkpoint: Checkpoint, reference: Path | None = None) -> tokens.Tokenizer:
+    tokenizer = tokens.load_tokenizer(checkpoint.folder, reference)
+    if tokenizer.size > checkpoint.vocabulary_rows:  # MLX does not check indices
+        raise MlxscoreError(
+            f"The tokenizer of {checkpoint.source} has {tokenizer.size:,} tokens, and its "
+            f"embedding only {checkpoint.vocabulary_rows:,} rows. Save the model with the "
+            "tokenizer that it was trained with, or fit it to this one with `mlxscore transfer`."
+        )
+    return tokenizer
+
+
+def read_record(folder: Path) -> dict[str, Any] | None:
+    """How mlxscore made this folder, if it did."""
+    path = folder / RECORD
+    if not path.exists():
+        return None
+    record = read_json(path)
+    if not isinstance(record.get("format"), int):
+        raise MlxscoreError(f"{path} has no format version. Restore or delete it.")
+    require_known_format(path, record["format"], FORMAT)
+    return record
+
+
+def require_intact(folder: Path, record: dict[str, Any], names: list[str]) -> None:
+    for name in names:
+        path = folder / name
+        if not path.exists() or remembered_digest(path) != record["files"].get(name):
+            raise MlxscoreError(
+                f"{path} has changed or gone since mlxscore wrote the folder. Delete the folder "
+                f"and make it again from {record['source']}; or, if you meant the change, "
+                f"delete only {RECORD}."
+            )

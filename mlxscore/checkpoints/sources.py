@@ -1,0 +1,67 @@
+"""Where a model, tokenizer or adapter lies: in a local folder, or on the Hub."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from mlxscore import hub
+from mlxscore.errors import MlxscoreError
+
+TOKENIZER_FILES = (
+    "config.json",
+    "generation_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "chat_template.jinja",
+    "chat_template.json",
+)
+
+
+def locate(
+    source: str | Path,
+    revision: str | None,
+    root: Path,
+    files: Sequence[str],
+    pickles: Sequence[str] = (),
+) -> tuple[Path, str | None]:
+    """The folder of a path, `owner/name` or `owner/name@revision`, and its commit on the Hub.
+
+    `pickles` are downloaded only where the repository has no safetensors among `files`.
+    """
+    folder = root / Path(source).expanduser()
+    if folder.is_dir():
+        return folder.resolve(), None
+    if folder.exists():
+        raise MlxscoreError(f"{folder} is a file. Pass the folder that holds it.")
+    repo, _, pinned = str(source).partition("@")
+    if repo.startswith((".", "/", "~")) or repo.count("/") > 1:
+        raise MlxscoreError(f"There is no folder {folder}. Check the path.")
+    revision = pinned or revision
+    folder = hub.snapshot(repo, "model", revision, files)
+    if pickles and not any(folder.glob("*.safetensors")):
+        folder = hub.snapshot(repo, "model", folder.name, [*files, *pickles])
+    return folder, folder.name
+
+
+def resolve_tokenizer(source: str | Path, revision: str | None = None, root: Path = Path()) -> Path:
+    """The folder of a tokenizer. No weights are downloaded."""
+    return locate(source, revision, root, TOKENIZER_FILES)[0]
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        value = json.loads(path.read_bytes(), object_hook=_untag_float)
+    except OSError as error:
+        raise MlxscoreError(f"Cannot read {path}: {error.strerror}. Check the folder.") from None
+    except ValueError as error:
+        raise MlxscoreError(f"{path} is not valid JSON ({error}). Mend or restore it.") from None
+    if not isinstance(value, dict):
+        raise MlxscoreError(f"{path} does not hold a JSON object. Mend or restore it.")
+    return value
+
+
+def _untag_float(value: dict[str, Any]) -> object:
+    """transformers writes infinity as {"__float__": "Infinity"}."""
+    return float(value["__float__"]) if value.keys() == {"__float__"} else value

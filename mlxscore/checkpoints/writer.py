@@ -1,0 +1,153 @@
+"""Writing a model folder: whole or not at all, once, and never over other data."""
+
+import glob
+import json
+import os
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import mlx.core as mx
+from filelock import FileLock, Timeout
+
+from mlxscore.checkpoints.checkpoint import FORMAT, RECORD, Checkpoint, read_record, require_intact
+from mlxscore.checkpoints.config import Config
+from mlxscore.checkpoints.sources import read_json
+from mlxscore.checkpoints.weights import Tensors
+from mlxscore.errors import MlxscoreError
+from mlxscore.storage import file_digest, json_digest, write_atomically, write_json
+from mlxscore.tokens import Tokenizer
+
+SHARD_BYTES = 2**29  # bounds the memory in use, and the work that an interruption loses
+
+
+@dataclass(frozen=True)
+class Written:
+    folder: Path
+    record: dict[str, Any]  # as in mlxscore.json
+    reused: bool  # the folder already held this very result
+
+
+def write_model(
+    source: Checkpoint,
+    dest: Path,
+    *,
+    tensors: Tensors,
+    tokenizer: Tokenizer,
+    recipe: Mapping[str, Any],
+    config_changes: Config,
+) -> Written:
+    """Write `tensors`, such as `source.tensors() | replaced`, as a model folder.
+
+    `recipe` goes into the record, and holds whatever else decides the result. `tensors` is emptied
+    on the way, so that lazy ones never fill the memory, and cost nothing if the work is done.
+    """
+    dest = Path(dest).expanduser().resolve()
+    identity = {
+        "source_weights": source.weights_digest,
+        "tokenizer": tokenizer.digest,
+        "recipe": json.loads(json.dumps(recipe)),
+    }
+    staging = dest.with_name(f".{dest.name}.{json_digest(identity)[:12]}.partial")
+    try:
+        if finished := _finished(dest, identity):
+            return finished
+        with FileLock(dest.with_name(f".{dest.name}.lock"), timeout=0):
+            if finished := _finished(dest, identity):
+                return finished
+            for other in dest.parent.glob(f".{glob.escape(dest.name)}.{'[0-9a-f]' * 12}.partial"):
+                if other != staging:  # another recipe's, since abandoned
+                    shutil.rmtree(other)
+            staging.mkdir(exist_ok=True)
+            _write_shards(staging, tensors)
+            _write_configs(staging, source, config_changes)
+            tokenizer.save(staging)
+            origin = {"format": FORMAT, "source": source.source, "revision": source.revision}
+            record = origin | identity | {"files": _synced_digests(staging)}
+            write_json(staging / RECORD, record)
+            staging.rename(dest)  # fails rather than replace a folder that holds anything
+    except Timeout:
+        raise MlxscoreError(f"Another process is writing {dest}. Wait for it to end.") from None
+    except OSError as error:
+        kept = f" Finished shards are kept in {staging}." if staging.exists() else ""
+        raise MlxscoreError(
+            f"Cannot write {dest}: {error.strerror}. Make room or choose another place, "
+            f"and run the command again.{kept}"
+        ) from None
+    return Written(dest, record, reused=False)
+
+
+def _finished(dest: Path, identity: dict[str, Any]) -> Written | None:
+    if not dest.exists() or (dest.is_dir() and not any(dest.iterdir())):
+        return None
+    record = read_record(dest)
+    if not record:
+        raise MlxscoreError(f"{dest} already holds other data. Choose a new or empty folder.")
+    if differing := [key.replace("_", " ") for key in identity if record[key] != identity[key]]:
+        raise MlxscoreError(
+            f"{dest} already holds a model made from {record['source']}, which differs in "
+            f"{' and '.join(differing)}. Choose another folder, or delete this one."
+        )
+    require_intact(dest, record, list(record["files"]))
+    return Written(dest, record, reused=True)
+
+
+def _write_shards(folder: Path, tensors: Tensors) -> None:
+    shards = _plan_shards(tensors)
+    index = {
+        "metadata": {"total_size": sum(tensor.nbytes for tensor in tensors.values())},
+        "weight_map": {name: file for file, names in shards.items() for name in names},
+    }
+    partial = folder / ".shard.partial"
+    for file, names in shards.items():
+        shard = {name: tensors.pop(name) for name in names}
+        if (folder / file).exists():  # from before an interruption
+            continue
+        for tensor in shard.values():
+            mx.eval(tensor)
+        try:
+            with partial.open("wb") as stream:
+                mx.save_safetensors(stream, shard, metadata={"format": "pt"})
+                stream.flush()
+                os.fsync(stream.fileno())
+            partial.replace(folder / file)
+        finally:
+            partial.unlink(missing_ok=True)
+    if len(shards) > 1:
+        write_json(folder / "model.safetensors.index.json", index)
+
+
+def _plan_shards(tensors: Tensors) -> dict[str, list[str]]:
+    groups: list[list[str]] = [[]]
+    size = 0
+    for name in sorted(tensors):
+        if size and size + tensors[name].nbytes > SHARD_BYTES:
+            groups.append([])
+            size = 0
+        groups[-1].append(name)
+        size += tensors[name].nbytes
+    if len(groups) == 1:
+        return {"model.safetensors": groups[0]}
+    return {
+        f"model-{number:05}-of-{len(groups):05}.safetensors": names
+        for number, names in enumerate(groups, 1)
+    }
+
+
+def _write_configs(folder: Path, source: Checkpoint, changes: Config) -> None:
+    config = source.config | changes
+    config.pop("auto_map", None)  # names code that is not copied
+    write_atomically(folder / "config.json", json.dumps(config, indent=2).encode())
+    if (generation := source.folder / "generation_config.json").exists():
+        token_ids = {key: value for key, value in changes.items() if key.endswith("_token_id")}
+        write_json(folder / generation.name, read_json(generation) | token_ids)
+
+
+def _synced_digests(folder: Path) -> dict[str, str]:
+    files = sorted(path for path in folder.glob("[!.]*") if path.name != RECORD)
+    for path in files:
+        with path.open("rb") as stream:
+            os.fsync(stream.fileno())
+    return {path.name: file_digest(path) for path in files}
