@@ -2,7 +2,14 @@
 
 from mlxscore.items.examples import Examples, read_examples
 from mlxscore.items.exclusions import read_exclusions
+from mlxscore.items.layouts import Items, read_items
+from mlxscore.items.options import AnswerFormat
+from mlxscore.items.orders import Orders, option_orders
+from mlxscore.items.prompts import Continuation
 from mlxscore.items.table import Table, read_table
 from mlxscore.items.text import read_text
 
-__all__ = ["Examples", "Table", "read_examples", "read_exclusions", "read_table", "read_text"]
+__all__ = [
+    "AnswerFormat", "Continuation", "Examples", "Items", "Orders", "Table", "option_orders",
+    "read_examples", "read_exclusions", "read_items", "read_table", "read_text",
+]  # fmt: skip
