@@ -67,12 +67,13 @@ def _pipeline_difference(tokenizer: Tokenizer, reference: Tokenizer) -> str | No
 
 
 def _vocabulary(tokenizer: Tokenizer, size: int | None) -> list[str | None]:
-    """Tokens by id, less any control tokens from `size` on."""
-    control = set(tokenizer.control.ids.values())
+    """Tokens by id, less the control tokens from `size` on that no chat turn needs."""
+    template = tokenizer.chat_template or ""
+    spare = {i for token, i in tokenizer.control.ids.items() if token not in template}
     return [
         tokenizer.backend.id_to_token(token_id)
         for token_id in range(tokenizer.size)
-        if size is None or token_id < size or token_id not in control
+        if size is None or token_id < size or token_id not in spare
     ]
 
 

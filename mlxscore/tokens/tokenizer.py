@@ -65,13 +65,19 @@ class Tokenizer:
         return ControlTokens(self.backend, set(self.roles.values()))
 
     @cached_property
+    def text_tokens(self) -> dict[str, int]:
+        """The vocabulary without its control tokens, in the order of the ids."""
+        vocabulary = sorted(self.backend.get_vocab().items(), key=lambda entry: entry[1])
+        return {token: i for token, i in vocabulary if token not in self.control.ids}
+
+    @cached_property
     def is_byte_level(self) -> bool:
         decoder = self.backend.decoder
         return decoder is not None and decoder.decode(["a", BYTE_SYMBOLS[ord("\n")]]) == "a\n"
 
     def spelling(self, token_id: int) -> bytes:
         """The bytes of text that a token stands for."""
-        token: str = self.backend.id_to_token(token_id)
+        token = self.backend.id_to_token(token_id) or ""
         if not self.is_byte_level:
             return sentencepiece_bytes(token)
         is_added = self.backend.model.id_to_token(token_id) is None
