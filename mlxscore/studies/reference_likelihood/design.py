@@ -1,0 +1,112 @@
+"""The design of a reference-likelihood study: all that is settled before any score is read."""
+
+from collections import Counter
+from typing import Annotated, Generic, Literal, Self, TypeVar
+
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+
+from mlxscore.studies.contract import Dtype, ModelSpec, Section
+
+HALVES = ("a", "b")
+
+Value = TypeVar("Value")
+Share = Annotated[float, Field(gt=0, le=1)]
+RunCount = Annotated[int, Field(ge=2)]
+
+
+class Threshold(Section, Generic[Value]):
+    value: Value
+    # Stated in the study's proposal, published with its results, or assumed by this design.
+    origin: Literal["stated", "published", "assumed"]
+
+
+class Thresholds(Section):
+    exact_match_sesoi: Threshold[Share] = Threshold[Share](value=0.01, origin="stated")
+    planted_fraction: Threshold[Share] = Threshold[Share](value=0.5, origin="stated")
+    max_examples_lost: Threshold[Share] = Threshold[Share](value=0.01, origin="published")
+    min_runs: Threshold[RunCount] = Threshold[RunCount](value=10, origin="published")
+    max_runs: Threshold[RunCount] = Threshold[RunCount](value=40, origin="published")
+    hypotheses: Threshold[PositiveInt] = Threshold[PositiveInt](value=1, origin="assumed")
+
+    @model_validator(mode="after")
+    def _limits_ascend(self) -> Self:
+        if self.min_runs.value > self.max_runs.value:
+            raise ValueError("min_runs is above max_runs. Swap or correct them.")
+        return self
+
+
+class Intervals(Section):
+    draws: int = Field(default=10_000, ge=1_000, le=100_000)
+    seed: NonNegativeInt = 42  # a result file's own `bootstrap_seed` seeds its gate
+
+
+class Half(Section):
+    examples: str  # held out from its adapters' training
+    adapters: dict[NonNegativeInt, str]  # trained on this half, by training seed
+
+
+class Run(Section):
+    """One split of an organization's projects, given as two halves to score or as a result file."""
+
+    name: str
+    organization: str
+    window: Literal["development", "test"] = "development"
+    pilot: bool = False
+    # The share of examples with a planted convention. A result file records its own.
+    planted: float | None = Field(default=None, ge=0, le=1)
+    results: str | None = None
+    a: Half | None = None
+    b: Half | None = None
+
+    @property
+    def halves(self) -> dict[str, Half]:
+        return {name: half for name, half in zip(HALVES, (self.a, self.b), strict=True) if half}
+
+    @model_validator(mode="after")
+    def _is_usable(self) -> Self:
+        if len(self.halves) != (0 if self.results else 2):
+            raise ValueError(f"Give run {self.name!r} either `results`, or both `a` and `b`.")
+        if self.pilot and (self.planted or self.window == "test"):
+            raise ValueError(
+                f"Run {self.name!r} cannot be a pilot: pilots are unplanted development runs. "
+                "Remove `pilot`."
+            )
+        if self.a and self.b:
+            a, b = sorted(self.a.adapters), sorted(self.b.adapters)
+            if a != b or len(a) % 2 == 0:
+                raise ValueError(
+                    f"Run {self.name!r} has seeds {a} for half a and {b} for half b. Give both "
+                    "the same seeds, and an odd number of them, so that one is the median."
+                )
+        return self
+
+
+class Design(Section):
+    study: Literal["reference-likelihood"] = "reference-likelihood"
+    model: ModelSpec | None = None  # result files need none
+    dtype: Dtype = "float32"
+    chat: bool = True
+    end_of_turn: bool = True
+    generate_tokens: PositiveInt = 256
+    columns: dict[str, str] = Field(default={})  # a field, such as `prompt`, to its column
+    runs: tuple[Run, ...] = Field(min_length=1)  # in registered order
+    intervals: Intervals = Intervals()
+    thresholds: Thresholds = Thresholds()
+
+    @property
+    def organizations(self) -> list[str]:
+        return list(dict.fromkeys(run.organization for run in self.runs))
+
+    @property
+    def window(self) -> str:
+        """The window that H1 is read on."""
+        return "test" if any(run.window == "test" for run in self.runs) else "development"
+
+    @model_validator(mode="after")
+    def _runs_are_usable(self) -> Self:
+        name, count = Counter(run.name for run in self.runs).most_common(1)[0]
+        if count > 1:
+            raise ValueError(f"{count} runs are named {name!r}. Give each its own name.")
+        if self.model is None and any(run.halves for run in self.runs):
+            raise ValueError("There are adapters to score, but no base model. Add [model].")
+        return self
