@@ -8,6 +8,7 @@ from typing import Literal
 
 import huggingface_hub
 from huggingface_hub import errors
+from huggingface_hub.utils import httpx
 
 from mlxscore.errors import MlxscoreError
 
@@ -42,7 +43,7 @@ def snapshot(
                 huggingface_hub.get_cached_repo_tree(repo, repo_type=kind, revision=commit)
                 return cached
         return Path(download())
-    except (OSError, errors.HTTPError, errors.HFValidationError, errors.XetDownloadError) as error:
+    except (OSError, httpx.HTTPError, errors.HFValidationError, errors.XetDownloadError) as error:
         if cached and commit in (revision, cached.name):  # never one known to be out of date
             return cached
         raise MlxscoreError(_explain(error, repo, kind, revision)) from None

@@ -27,6 +27,8 @@ def named_for_mlx(tensors: Tensors, config: Config) -> Tensors:
         if not BUFFERS.search(name)
     }
     if config.get("tie_word_embeddings") and (head := find_name(named, HEAD)):
+        if not find_name(named, EMBEDDING):  # of two tied tensors, safetensors keeps either
+            named["wte.weight" if prefix else "model.embed_tokens.weight"] = named[head]
         for part in MATRIX_PARTS:
             named.pop(head.removesuffix("weight") + part, None)
     return named
@@ -52,6 +54,8 @@ def assemble(config: Config, tensors: Tensors, source: str) -> nn.Module:
     """The model with these tensors as its parameters, still lazy and as they are stored."""
     from mlx_lm.utils import infer_quant_config
 
+    from mlxscore.checkpoints.corrections import correct
+
     model_class, arguments = model_classes(config)
     try:
         model = model_class(arguments.from_dict(copy.deepcopy(for_short_contexts(config))))
@@ -71,6 +75,7 @@ def assemble(config: Config, tensors: Tensors, source: str) -> nn.Module:
         )
     _require_fit(parameters(model), tensors, source)
     model.load_weights(list(tensors.items()))
+    correct(model)
     return model.eval()
 
 

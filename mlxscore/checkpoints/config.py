@@ -35,6 +35,7 @@ ARITHMETIC = (
     "use_bidirectional_attention",
     "use_parallel_residual",
 )
+NEOX_NAMES = {"rotary_emb_base": "rope_theta", "rotary_pct": "partial_rotary_factor"}
 SYNONYMS = {"swish": "silu", "gelu_new": "gelu_pytorch_tanh", "gelu_fast": "gelu_pytorch_tanh"}
 
 
@@ -134,7 +135,9 @@ def _spelled_out(written: Config) -> Config:
     if config["model_type"] == "gemma3_text":
         return config | _gemma3_layers(config)
     if "rope_theta" in (rope := config.get("rope_parameters") or {}):
-        return config | _flat_rope(config, rope)
+        config |= _flat_rope(config, rope)
+    if config["model_type"] == "gpt_neox":
+        config |= {neox: config[usual] for neox, usual in NEOX_NAMES.items()}
     return config
 
 
@@ -172,7 +175,9 @@ def _refuse_unread_options(config: Config) -> None:
     from transformers import CONFIG_MAPPING
 
     try:
-        read = {field.name for field in fields(model_classes(config)[1])}
+        read = {
+            NEOX_NAMES.get(field.name, field.name) for field in fields(model_classes(config)[1])
+        }
     except MlxscoreError:  # the text part of a multimodal model may have no class of its own
         return
     if config["model_type"] not in CONFIG_MAPPING:

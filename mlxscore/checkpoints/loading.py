@@ -9,7 +9,6 @@ import psutil
 
 from mlxscore.checkpoints.architecture import parameters
 from mlxscore.checkpoints.checkpoint import Checkpoint
-from mlxscore.checkpoints.config import text_part
 from mlxscore.errors import MlxscoreError
 
 DTYPES = {"float32": mx.float32, "bfloat16": mx.bfloat16, "float16": mx.float16}
@@ -24,10 +23,6 @@ def load_model(checkpoint: Checkpoint, dtype: str = "float32") -> nn.Module:
     for tensor in sorted(parameters(model).values(), key=lambda tensor: -tensor.nbytes):
         mx.eval(tensor)
     mx.clear_cache()
-    if dtype == "float32" and text_part(checkpoint.config)["model_type"] == "gemma3_text":
-        from mlxscore.checkpoints.gemma3 import use_exact_embedding_scale
-
-        use_exact_embedding_scale(model)
     return model
 
 

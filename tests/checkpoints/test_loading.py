@@ -1,0 +1,65 @@
+"""Precision and memory."""
+
+import copy
+
+import mlx.core as mx
+import mlx.nn as nn
+import numpy as np
+import pytest
+
+from bench.reference import load_reference
+from mlxscore.checkpoints import convert, load_model, loading, require_memory, resolve
+from mlxscore.checkpoints.architecture import parameters
+from mlxscore.errors import MlxscoreError
+from tests.checkpoints.helpers import IDS, TOLERANCE, distance, load, mlx_logprobs
+
+
+@pytest.fixture
+def short_of_memory(monkeypatch):
+    monkeypatch.setattr(loading, "available_memory", lambda: loading.WORKING_BYTES)
+
+
+@pytest.mark.parametrize("dtype", loading.DTYPES)
+def test_parameters_and_activations_have_the_dtype(tiny, dtype):
+    model = load(tiny("gemma3_text", dtype="bfloat16"), dtype)
+    dtypes = {tensor.dtype for tensor in parameters(model).values()}
+    assert dtypes == {model(mx.array(IDS)).dtype} == {getattr(mx, dtype)}
+
+
+def test_widening_holds_hardly_more_than_the_result(tiny):
+    checkpoint = resolve(tiny(dtype="bfloat16", num_hidden_layers=8))
+    before = mx.get_active_memory()
+    mx.reset_peak_memory()
+    size = sum(tensor.nbytes for tensor in parameters(load_model(checkpoint)).values())
+    assert mx.get_peak_memory() - before < 1.1 * size  # 1.5 if the stored tensors stayed
+
+
+@pytest.mark.parametrize("family", ["qwen2", "gemma3_text", "gpt2"])
+def test_narrow_matrices_give_the_same_scores(tiny, short_of_memory, family):
+    folder = tiny(family, dtype="bfloat16")
+    model = load(folder)
+    matrices = {layer.weight.dtype for layer in model.modules() if isinstance(layer, nn.Linear)}
+    assert matrices == {mx.bfloat16}
+    assert distance(copy.deepcopy(model), load_reference(folder)) < TOLERANCE
+
+
+def test_a_model_too_large_for_memory_is_refused(tiny, monkeypatch):
+    monkeypatch.setattr(loading, "available_memory", lambda: 100_000)
+    with pytest.raises(MlxscoreError, match=r"GB of memory is free.*--bits"):
+        require_memory(resolve(tiny()), "float32")
+
+
+def test_an_unknown_dtype_is_refused(tiny):
+    with pytest.raises(MlxscoreError, match="Choose from float32"):
+        load(tiny(), "half")
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+def test_quantised_layers_score_alike_packed_and_dense(tiny, tmp_path, request, bits):
+    folder = convert(tiny("llama", dtype="bfloat16"), tmp_path / "small", bits=bits).folder
+    with mx.stream(mx.cpu):
+        dense = load(folder)
+    request.getfixturevalue("short_of_memory")
+    packed = load(folder)
+    assert (type(dense.lm_head), type(packed.lm_head)) == (nn.Linear, nn.QuantizedLinear)
+    assert np.abs(mlx_logprobs(dense) - mlx_logprobs(packed)).max() < TOLERANCE
