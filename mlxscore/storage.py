@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from pathlib import Path
+from typing import Any
 
 from mlxscore.errors import MlxscoreError
 
@@ -17,6 +18,9 @@ def write_atomically(path: Path, content: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        error.filename = str(path)  # a failed write names no file
+        raise
     finally:
         partial.unlink(missing_ok=True)
 
@@ -33,6 +37,16 @@ def file_digest(path: Path) -> str:
 
 def json_digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def read_versioned(path: Path, newest: int) -> dict[str, Any]:
+    """A JSON file that mlxscore wrote, in a format that this version knows."""
+    try:
+        record: dict[str, Any] = json.loads(path.read_bytes())
+        require_known_format(path, record["format"], newest)
+    except (ValueError, KeyError, TypeError) as error:
+        raise MlxscoreError(f"{path} is damaged ({error!r}). Restore it from a copy.") from error
+    return record
 
 
 def require_known_format(path: Path, found: int, newest: int) -> None:

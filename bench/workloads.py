@@ -1,0 +1,95 @@
+"""The benchmark's models and prompts: from the Hub, or from MLXSCORE_TEST_DATA when it is set."""
+
+import os
+import random
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+from bench.shapes import save_qwen_shape
+from mlxscore import MlxscoreError, checkpoints, hub
+from mlxscore.studies import option_order
+
+SMALL, LARGE = "HuggingFaceTB/SmolLM2-135M", "Qwen/Qwen2.5-1.5B"
+DATA = os.environ.get("MLXSCORE_TEST_DATA")
+SUBJECT = "astronomy"  # 5-shot MMLU has one header for a subject's hundreds of questions
+
+# A context and its continuations.
+Prompts = list[tuple[str, list[str]]]
+
+
+class Workload(NamedTuple):
+    source: str
+    shots: int = 0
+    continuation: str = "letter"
+
+
+WORKLOADS = {
+    "belebele": Workload("belebele"),
+    "mmlu": Workload("mmlu"),
+    "mmlu-5-shot": Workload("mmlu", shots=5),
+    "mmlu-letter-text": Workload("mmlu", continuation="letter-text"),
+    "belebele-pl": Workload("belebele-pl"),
+    "mmlu-pl": Workload("mmlu-pl"),
+    "mmlu-pl-5-shot": Workload("mmlu-pl", shots=5),
+    "belebele-5-shot": Workload("belebele", shots=5),
+    "belebele-letter-text": Workload("belebele", continuation="letter-text"),
+    "references": Workload("belebele"),
+}
+
+
+def label(workload: str) -> str:
+    return workload.replace("belebele-pl", "belebele-de") if DATA else workload
+
+
+def find_model(size: str, scratch: Path) -> tuple[str, Path]:
+    """Its label and folder. Speed depends on a model's shape and not on its weights."""
+    name = SMALL if size == "small" else LARGE
+    try:
+        return name, checkpoints.resolve(name).folder
+    except MlxscoreError:
+        if size == "small" or not DATA:
+            raise
+    save_qwen_shape(scratch / "qwen", Path(DATA) / "qwen2.5-1.5b")
+    return f"{LARGE} (its shape, with random weights)", scratch / "qwen"
+
+
+def build_prompts(name: str, items: int, seed: int, scratch: Path) -> Prompts:
+    workload = WORKLOADS[name]
+    rows = _read(workload.source)
+    if name == "references":  # nothing to share: each is its own long text
+        passages = rows["flores_passage"].unique(maintain_order=True).to_list()
+        drawn = [random.Random(seed + index).sample(passages, 6) for index in range(items)]
+        return [(first, ["\n" + "\n".join(rest)]) for first, *rest in drawn]
+
+    if workload.shots and "subject" in rows.columns:
+        rows = rows.filter(subject=SUBJECT)
+    rows = rows.sample(fraction=1, shuffle=True, seed=seed)
+    scored, shots = scratch / "scored.parquet", scratch / "shots.parquet"
+    rows.head(items).write_parquet(scored)
+    rows.tail(workload.shots).write_parquet(shots)
+    design = option_order.quick_design(
+        ["any"],
+        [str(scored)],
+        continuation=workload.continuation,
+        shots=workload.shots,
+        shots_from=str(shots) if workload.shots else None,
+    )
+    [job] = option_order.plan(design, scratch).jobs
+    return [(prompt.context, list(prompt.continuations)) for prompt in job.prompts]
+
+
+def _read(source: str) -> pl.DataFrame:
+    polish = source.endswith("-pl")
+    if source.startswith("belebele"):
+        language = ("deu" if DATA else "pol") if polish else "eng"
+        return pl.read_ndjson(_file("facebook/belebele", f"data/{language}_Latn.jsonl"))
+    file = f"{'pl' if polish else 'en'}/test-00000-of-00001.parquet"
+    return pl.read_parquet(_file("CohereLabs/Global-MMLU", file))
+
+
+def _file(dataset: str, file: str) -> Path:
+    if DATA:
+        return Path(DATA) / dataset.split("/")[1].lower() / file
+    return hub.snapshot(dataset, "dataset", None, [file]) / file

@@ -1,0 +1,3 @@
+from mlxscore.cli import main
+
+main(prog_name="mlxscore")

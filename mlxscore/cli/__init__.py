@@ -1,0 +1,55 @@
+"""The command line. Commands import what they need when they run, so that help is instant."""
+
+import logging
+from typing import Any
+
+import click
+
+from mlxscore.cli import checkpoints, scoring, studies
+from mlxscore.errors import MlxscoreError
+
+
+class Commands(click.Group):
+    """Shows what a user can mend as one message, without a traceback."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except MlxscoreError as error:
+            raise click.ClickException(str(error)) from error
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except OSError as error:
+            cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+            raise click.ClickException(
+                f"{cause}. Mend that and repeat the command; finished work is kept."
+            ) from error
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted. The same command resumes the work.", err=True)
+            ctx.exit(130)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in the order that a user meets them
+
+
+class Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(record.getMessage(), err=True)
+
+
+@click.group(
+    cls=Commands,
+    commands=[*scoring.COMMANDS, *checkpoints.COMMANDS, *studies.COMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+)
+@click.version_option(package_name="mlxscore")
+def main() -> None:
+    """Exact, fast log-likelihood scoring on MLX, under every option order.
+
+    \b
+    Example:
+      mlxscore demo
+    """
+    log = logging.getLogger("mlxscore")
+    log.handlers = [Notes()]
+    log.setLevel(logging.INFO)

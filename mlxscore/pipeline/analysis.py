@@ -1,0 +1,97 @@
+"""From a run folder's tables to its results and report. Loads no model and imports no MLX."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from rich.console import RenderableType
+
+from mlxscore import runs
+from mlxscore.errors import MlxscoreError
+from mlxscore.pipeline.designs import STUDIES, Design, parse_design
+from mlxscore.report import csv_bytes
+from mlxscore.storage import read_versioned, write_atomically, write_json
+from mlxscore.studies import reference_likelihood
+from mlxscore.studies.contract import Evidence
+
+SESOI = "sesoi.json"
+
+
+@dataclass(frozen=True)
+class Results:
+    """What a run folder holds. `rich.print` shows it as the command line does."""
+
+    folder: Path
+    scores: pl.DataFrame = field(repr=False)  # scores.parquet
+    tables: Mapping[str, pl.DataFrame] = field(repr=False)  # each CSV file, by name
+    results: Mapping[str, Any] = field(repr=False)  # results.json
+    summary: RenderableType = field(repr=False)
+
+    @property
+    def cells(self) -> pl.DataFrame:
+        return self.tables["cells"]
+
+    def __rich__(self) -> RenderableType:
+        return self.summary
+
+
+def analyze(folder: str | Path) -> Results:
+    """Write a run folder's results, tables and report anew from its scores and design."""
+    runs.read_manifest(Path(folder))  # before the lock, which would create the folder
+    with runs.locked(Path(folder)) as run:
+        return analyze_folder(run)
+
+
+def analyze_folder(run: runs.RunFolder) -> Results:
+    manifest, design, evidence = _read(run)
+    study = STUDIES[design.study]
+    if isinstance(design, reference_likelihood.Design):
+        analysis = reference_likelihood.analyze(design, evidence, _committed_sesoi(run.path))
+    else:
+        analysis = study.logic.analyze(design, evidence)
+
+    write_json(run.path / "results.json", analysis.results)
+    for name, table in analysis.tables.items():
+        write_atomically(run.path / f"{name}.csv", csv_bytes(table))
+    write_atomically(run.path / "report.html", study.report.html(analysis, manifest).encode())
+    scores = evidence.tables.get("scores", pl.DataFrame())
+    summary = study.report.summary(analysis)
+    return Results(run.path, scores, analysis.tables, analysis.results, summary)
+
+
+def sesoi(folder: str | Path) -> dict[str, Any]:
+    """Compute a reference-likelihood run's SESOI, and write it beside the scores, once."""
+    path = Path(folder) / SESOI
+    _, design, evidence = _read(runs.RunFolder(Path(folder)))
+    if not isinstance(design, reference_likelihood.Design):
+        raise MlxscoreError(
+            f"{folder} is no run of a reference-likelihood design, and only those have a SESOI."
+        )
+    artifact = reference_likelihood.sesoi(design, evidence)
+    if not path.exists():
+        write_json(path, artifact)
+    elif read_versioned(path, artifact["format"]) != artifact:
+        raise MlxscoreError(
+            f"{path} holds a SESOI from other scores. Delete it if you mean to replace it."
+        )
+    return artifact
+
+
+def _read(run: runs.RunFolder) -> tuple[runs.Manifest, Design, Evidence]:
+    manifest = runs.read_manifest(run.path)
+    design = parse_design(manifest["design"], run.path / "manifest.json")
+    tables = run.read_tables()
+    if missing := sorted(set(manifest["tables"]) - tables.keys()):
+        raise MlxscoreError(
+            f"{run.path} lacks {missing[0]}.parquet. Repeat the command that made the run."
+        )
+    return manifest, design, Evidence(tables, registered=manifest["registration"] is not None)
+
+
+def _committed_sesoi(folder: Path) -> dict[str, Any] | None:
+    path = folder / SESOI
+    if path.exists() and runs.commit_of(path):
+        return read_versioned(path, reference_likelihood.anchor.FORMAT)
+    return None

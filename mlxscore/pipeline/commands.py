@@ -1,0 +1,106 @@
+"""The commands that score. Each builds or reads a design, and all take one path from there."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from mlxscore import runs
+from mlxscore.pipeline.analysis import Results
+from mlxscore.pipeline.designs import Planned, parse_design, plan_design, read_design
+from mlxscore.pipeline.registering import DATA
+from mlxscore.pipeline.scoring import score_plan
+from mlxscore.pipeline.tasks import prepare
+from mlxscore.studies import option_order, reference_likelihood
+
+log = logging.getLogger(__name__)
+
+Location = str | Path
+
+
+def score(
+    models: Location | Sequence[Location],
+    items: Location | Sequence[Location] | Mapping[str, Location],
+    out: Location,
+    **options: Any,
+) -> Results:
+    """Score multiple-choice items; a mapping names paired conditions.
+
+    The options are the command's: `orders`, `continuation`, `template`, `chat`, `shots`,
+    `shots_from`, `limit`, `columns`, `answer_format` and `dtype`.
+    """
+    return score_plan(plan_score(models, items, **options), Path(out))
+
+
+def plan_score(
+    models: Location | Sequence[Location],
+    items: Location | Sequence[Location] | Mapping[str, Location],
+    **options: Any,
+) -> Planned:
+    if isinstance(items, Mapping):
+        items = [f"{name}={source}" for name, source in items.items()]
+    return plan_design(option_order.quick_design(_listed(models), _listed(items), **options))
+
+
+def likelihood(
+    model: Location,
+    examples: Location,
+    out: Location,
+    adapters: Mapping[str, Location] | None = None,
+    **options: Any,
+) -> Results:
+    """Score each example's reference under a model and under each of its adapters, by name.
+
+    The options are the command's: `chat`, `exact_match`, `columns` and `dtype`.
+    """
+    named = {name: str(path) for name, path in (adapters or {}).items()}
+    design = reference_likelihood.quick_design(str(model), str(examples), named, **options)
+    return score_plan(plan_design(design), Path(out))
+
+
+def run(design: Location, out: Location, *, exploratory: bool = False) -> Results:
+    """Score and analyse a registered design. An exploratory run needs no lock, and no verdict."""
+    planned = plan_run(design)
+    if exploratory:
+        return score_plan(planned, Path(out), exploratory=True)
+    frozen = planned.freeze()
+    commit = runs.check_registration(Path(design), frozen)
+    if commit is None:
+        log.warning("The design is in no git repository, so no commit shows when it was frozen.")
+    return score_plan(planned, Path(out), {"digest": frozen.digest, "commit": commit})
+
+
+def plan_run(design: Location) -> Planned:
+    return plan_design(read_design(Path(design)), Path(design).parent)
+
+
+def demo(out: Location, model: str | None = None) -> Results:
+    """The study that ships with the package, frozen and then run."""
+    path = DATA / "demo" / "design.toml"
+    design = read_design(path)
+    if model:
+        location = str(Path(model).resolve()) if Path(model).exists() else model
+        models = {Path(location).name: {"path": location, "role": "base"}}
+        design = parse_design(design.model_dump(exclude_unset=True) | {"models": models}, path)
+    planned = plan_design(design, path.parent)
+    return score_plan(planned, Path(out), {"digest": planned.freeze().digest, "commit": None})
+
+
+def costs(planned: Planned) -> pl.DataFrame:
+    """Make every check that scoring would, and count each job's prompts and tokens."""
+    return pl.DataFrame(
+        {
+            "job": task.job.name,
+            "prompts": len(task.job.prompts),
+            "scores": len(task.encoded.requests),
+            "distinct_tokens": task.encoded.distinct_tokens,
+            "longest": max(len(c) + len(t) - 1 for c, t in task.encoded.requests),
+        }
+        for task in prepare(planned.plan.jobs, planned.root)
+    )
+
+
+def _listed(locations: Location | Sequence[Location]) -> list[str]:
+    return [str(locations)] if isinstance(locations, str | Path) else list(map(str, locations))

@@ -1,0 +1,30 @@
+"""Starting a study: a design to fill in, and its registration."""
+
+import shutil
+from importlib.resources import files
+from pathlib import Path
+
+from mlxscore import runs
+from mlxscore.errors import MlxscoreError
+from mlxscore.pipeline.designs import plan_design, read_design
+
+DATA = Path(str(files("mlxscore") / "data"))
+
+
+def init(study: str, folder: str | Path) -> Path:
+    """Copy a study's commented design into a folder, and give the design's path."""
+    folder = Path(folder)
+    sources = sorted((DATA / study).iterdir())
+    if taken := [source.name for source in sources if (folder / source.name).exists()]:
+        raise MlxscoreError(f"{folder} already has {taken[0]}. Choose another folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    for source in sources:
+        shutil.copyfile(source, folder / source.name)
+    return folder / "design.toml"
+
+
+def register(design: str | Path) -> Path:
+    """Freeze a design with its items and prompts, and give the lock file's path."""
+    path = Path(design)
+    runs.write_lock(runs.lock_path(path), plan_design(read_design(path), path.parent).freeze())
+    return runs.lock_path(path)

@@ -1,0 +1,132 @@
+"""A task is a job made ready: its model found, its prompts encoded, and every limit checked."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from mlxscore import checkpoints, tokens
+from mlxscore.engine import Engine, distinct_tokens
+from mlxscore.engine.tree import Indices
+from mlxscore.pipeline.models import Model, naming_overflow, open_model
+from mlxscore.requests import Encoding, Request
+from mlxscore.studies.contract import Dtype, Job, ModelSpec
+
+
+@dataclass(frozen=True)
+class Encoded:
+    requests: list[Request]
+    digest: str
+    distinct_tokens: int
+
+
+@dataclass(frozen=True)
+class Task:
+    job: Job
+    model: Model
+    adapter: checkpoints.Adapter | None
+    encoded: Encoded
+
+    def describe(self) -> dict[str, Any]:
+        """Its entry in the manifest."""
+        return {
+            "model": self.job.model.path,
+            "revision": self.model.checkpoint.revision,
+            "weights": self.model.checkpoint.weights_digest,
+            "tokenizer": self.model.tokenizer.digest,
+            "adapter": self.adapter.digest if self.adapter else None,
+            "dtype": self.job.dtype,
+            "token_ids": self.encoded.digest,
+            "requests": len(self.encoded.requests),
+            "distinct_tokens": self.encoded.distinct_tokens,
+        }
+
+    def requests(self, indices: Indices) -> list[Request]:
+        return [self.encoded.requests[index] for index in indices.tolist()]
+
+    def work(self, indices: Indices) -> int:
+        """What `run` counts towards for these requests."""
+        if self.job.generate_tokens:
+            return len(indices)
+        if len(indices) == len(self.encoded.requests):
+            return self.encoded.distinct_tokens
+        return distinct_tokens(self.requests(indices))
+
+    def run(self, engine: Engine, indices: Indices) -> Iterator[tuple[pl.DataFrame, int]]:
+        """Rows of `request` and its results as they finish, with the work that each took."""
+        if self.job.generate_tokens:
+            return self._generate(engine, indices, self.job.generate_tokens)
+        return self._score(engine, indices)
+
+    def _score(self, engine: Engine, indices: Indices) -> Iterator[tuple[pl.DataFrame, int]]:
+        requests = self.requests(indices)
+        lengths = np.array([len(request.continuation) for request in requests], np.int32)
+        with naming_overflow(self.job.prompts, indices.tolist()):
+            for done in engine.stream(requests):
+                rows = {
+                    "request": indices[done.indices],
+                    "logprob": done.logprobs,
+                    "tokens": lengths[done.indices],
+                }
+                yield pl.DataFrame(rows), done.tokens
+
+    def _generate(
+        self, engine: Engine, indices: Indices, most: int
+    ) -> Iterator[tuple[pl.DataFrame, int]]:
+        """Scoring costs little beside generation, so each example is scored as it finishes."""
+        tokenizer = self.model.tokenizer
+        prompts = [self.job.prompts[index] for index in indices.tolist()]  # one continuation each
+        contexts = tokens.encode_contexts(tokenizer, prompts, _encoding(self.job))
+        room = [min(most, self.model.checkpoint.context_length - len(c) + 1) for c in contexts]
+        for place, generated in engine.generate(contexts, tokenizer.stop_ids, room):
+            rows = pl.concat(rows for rows, _ in self._score(engine, indices[place : place + 1]))
+            text = tokenizer.decode(generated)
+            matches = text.strip() == prompts[place].continuations[0].strip()
+            yield rows.with_columns(generated=pl.lit(text), exact_match=pl.lit(matches)), 1
+
+
+def prepare(jobs: Sequence[Job], root: Path) -> list[Task]:
+    """Whatever can be refused is refused here, before any job is scored."""
+
+    @cache
+    def checked_model(spec: ModelSpec, dtype: Dtype) -> Model:
+        model = open_model(spec, root)
+        checkpoints.require_memory(model.checkpoint, dtype)
+        return model
+
+    models = [checked_model(job.model, job.dtype) for job in jobs]
+    adapters = [
+        checkpoints.read_adapter(job.adapter, model.checkpoint, root) if job.adapter else None
+        for job, model in zip(jobs, models, strict=True)
+    ]
+
+    tasks, encodings = [], {}
+    for job, model, adapter in zip(jobs, models, adapters, strict=True):
+        # Arms that share a tokenizer and their prompts share the token ids too.
+        limit = model.checkpoint.context_length
+        key = id(job.prompts), model.tokenizer.digest, _encoding(job), limit
+        if key not in encodings:
+            requests = model.encode(job.prompts, _encoding(job))
+            encodings[key] = Encoded(requests, _digest(requests), distinct_tokens(requests))
+        tasks.append(Task(job, model, adapter, encodings[key]))
+    return tasks
+
+
+def _encoding(job: Job) -> Encoding:
+    return Encoding(job.chat, job.end_of_turn, job.model.bos, job.model.continuation_alone)
+
+
+def _digest(requests: Sequence[Request]) -> str:
+    digest, previous = hashlib.sha256(), b""
+    for context, continuation in requests:
+        current = context.tobytes()
+        # Neighbours mostly repeat a context. No id is negative, so the marks cannot be mistaken.
+        digest.update(b"" if current == previous else b"\xfe\xff\xff\xff" + current)
+        digest.update(b"\xff\xff\xff\xff" + continuation.tobytes())
+        previous = current
+    return digest.hexdigest()

@@ -1,0 +1,1 @@
+../bench/reference.py

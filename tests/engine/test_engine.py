@@ -1,0 +1,133 @@
+"""What the engine promises beyond parity."""
+
+import mlx.core as mx
+import mlx.nn as nn
+import numpy as np
+import pytest
+import torch
+from mlx_lm.models import base, qwen2
+
+from bench.reference import load_reference, reference_logprobs
+from mlxscore.checkpoints import load_model, resolve
+from mlxscore.engine import Engine, Limits, NonFiniteScore, device, distinct_tokens, head, routes
+from mlxscore.engine import engine as engine_module
+from mlxscore.engine.cpu import matmul
+from mlxscore.requests import Request
+from tests.engine.trees import error_a_token, random_requests
+
+SMALL = Limits(tokens=48, row_length=16)
+
+
+def request(context, continuation):
+    return Request(np.array(context, np.int32), np.array(continuation, np.int32))
+
+
+@pytest.fixture
+def model(tiny):
+    return load_model(resolve(tiny("qwen2")))
+
+
+def test_a_score_does_not_depend_on_its_batch(model):
+    requests, engine = random_requests(0), Engine(model, limits=SMALL)
+    alone = [engine.score([each])[0].logprob for each in requests]
+    assert [s.logprob for s in engine.score(requests)] == pytest.approx(alone, abs=1e-4)
+
+
+@pytest.mark.parametrize("pack", [True, False])
+def test_a_stream_finishes_each_request_once_and_counts_its_tokens(model, pack):
+    requests, engine = random_requests(1), Engine(model, pack=pack, limits=SMALL)
+    batches = list(engine.stream(requests))
+    assert len(batches) > 1
+    assert sorted(np.concatenate([b.indices for b in batches])) == list(range(len(requests)))
+    assert sum(batch.tokens for batch in batches) == distinct_tokens(requests)
+    assert engine.score([]) == []
+
+
+def test_queueing_a_batch_ahead_as_on_a_gpu_changes_nothing(model, monkeypatch):
+    requests, engine = random_requests(2), Engine(model, leaves=False, limits=SMALL)
+    in_step = engine.score(requests)
+    monkeypatch.setattr(engine_module, "on_gpu", lambda: True)
+    assert engine.score(requests) == in_step
+
+
+def test_is_greedy_needs_every_token_to_be_the_most_likely(tiny, model):
+    prompt = torch.tensor([[5, 6, 7]])
+    ids = load_reference(tiny("qwen2")).generate(
+        prompt, max_new_tokens=3, eos_token_id=-1, pad_token_id=-1
+    )
+    best = ids[0, 3:].tolist()
+    scores = Engine(model).score(
+        [request([5, 6, 7], tokens) for tokens in (best, [*best[:2], best[2] ^ 1])]
+    )
+    assert [score.is_greedy for score in scores] == [True, False]
+
+
+def test_a_long_reference_never_holds_all_its_logits(tiny, model, monkeypatch):
+    rows, normalise = [], head.normalise
+    monkeypatch.setattr(head, "LOGITS_AT_ONCE", 8 * model.args.vocab_size)
+    monkeypatch.setattr(routes, "normalise", lambda x: rows.append(len(x)) or normalise(x))
+    long = [request([1], np.arange(100) + 5)]
+
+    scores = Engine(model, leaves=False).score(long)
+    assert max(rows) == 8
+    assert error_a_token(scores, reference_logprobs(load_reference(tiny("qwen2")), long)) < 5e-4
+
+
+@pytest.mark.parametrize("leaves", [True, False])
+def test_the_head_tells_apart_logits_that_tie_in_16_bits(leaves):
+    class Fixed(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.model = nn.Embedding(16, 2)
+            self.model.weight = mx.ones((16, 2), mx.bfloat16)
+            self.lm_head = nn.Linear(2, 16, bias=False)
+            self.lm_head.weight = mx.array([[20, 0.01], [20, 0.05]] + [[0, 0]] * 14, mx.bfloat16)
+
+        def __call__(self, tokens):
+            return self.lm_head(self.model(tokens))
+
+    first, second = Engine(Fixed(), leaves=leaves).score([request([2], [0]), request([2], [1])])
+    assert second.logprob - first.logprob == pytest.approx(0.04, abs=1e-3)
+    assert (first.is_greedy, second.is_greedy) == (False, True)
+
+
+@pytest.mark.parametrize("leaves", [True, False])
+def test_a_nan_is_blamed_on_its_own_request(tiny, leaves):
+    model = load_model(resolve(tiny("llama")))
+    model.model.embed_tokens.weight[299] = mx.nan
+    requests = [request([4, token, 9], [3]) for token in (20, 21, 299, 300)]
+    with pytest.raises(NonFiniteScore) as caught:
+        Engine(model, leaves=leaves).score(requests)
+    assert caught.value.index == 2
+
+
+@pytest.mark.parametrize("narrow", ["bfloat16", "4 bits"])
+def test_the_leaves_widen_narrow_matrices_in_blocks(model, narrow, monkeypatch):
+    monkeypatch.setattr(matmul, "WIDENED_FLOATS", 128 * 50)
+    if narrow == "4 bits":
+        nn.quantize(model, group_size=32, bits=4)
+    else:
+        for layer in model.modules():
+            if isinstance(layer, nn.Linear):
+                layer.weight = layer.weight.astype(mx.bfloat16)
+    requests = random_requests(3)
+    stock = [s.logprob for s in Engine(model, pack=False, leaves=False).score(requests)]
+    assert error_a_token(Engine(model, leaves=True).score(requests), stock) < 1e-4
+
+
+def test_the_model_and_mlx_lm_are_left_as_they_were(model):
+    before = [(name, type(module)) for name, module in model.named_modules()]
+    Engine(model, leaves=True).score(random_requests(0))
+    assert [(name, type(module)) for name, module in model.named_modules()] == before
+    assert qwen2.scaled_dot_product_attention is base.scaled_dot_product_attention
+
+
+def test_memory_stays_flat_over_varying_shapes(model, monkeypatch):
+    monkeypatch.setattr(device, "CPU_CACHE_BYTES", 1 << 20)
+    monkeypatch.setattr(device, "GPU_CACHE_BYTES", 1 << 20)
+    engine, held = Engine(model), []
+    for count in range(5, 120, 6):
+        engine.score(random_requests(count, count))
+        mx.synchronize()
+        held.append(mx.get_active_memory() + mx.get_cache_memory())
+    assert max(held) - held[0] < 2 << 20
