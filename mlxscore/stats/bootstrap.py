@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 Floats = NDArray[np.float64]
 
 MIN_CLUSTERS = 10  # with fewer, a percentile interval is far too narrow
-_BLOCK_SIZE = 1 << 18  # draws times clusters held at once
+_BLOCK_SIZE = 1 << 21  # draws times clusters held at once
 
 
 def cluster_sums(values: ArrayLike, clusters: ArrayLike) -> Floats:

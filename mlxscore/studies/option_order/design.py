@@ -23,8 +23,8 @@ class Model(ModelSpec):
 class Benchmark(Section):
     # By language: a file, a folder, a glob or `hf://datasets/OWNER/NAME@REVISION/PATH`.
     sources: dict[str, str] = Field(min_length=1)
-    shots_from: dict[str, str] = {}  # by language; without it, shots come from the source
-    columns: dict[str, str] = {}  # a field, such as `question`, to the file's name for it
+    shots_from: dict[str, str] = Field({})  # by language; without it, shots come from the source
+    columns: dict[str, str] = Field({})  # a field, such as `question`, to the file's name for it
     answer_format: AnswerFormat | None = None
     sample: PositiveInt | None = None  # pairs drawn before any is dropped; None takes all
     seed: int = 42
@@ -74,7 +74,7 @@ class Design(Section):
     models: dict[str, Model] = Field(min_length=1)
     dtype: Dtype = "float32"
     benchmarks: dict[str, Benchmark] = Field(min_length=1)
-    templates: dict[str, Template] = {"en": ENGLISH}
+    templates: dict[str, Template] = Field({"en": ENGLISH})
     conditions: dict[str, Condition] = Field(min_length=1)
     orders: Orders = "cyclic"
     continuation: Continuation = "letter"

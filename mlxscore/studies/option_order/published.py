@@ -1,15 +1,16 @@
 """Reading published identity-order score rows, which serve only as a reproduction check."""
 
 from pathlib import Path
+from string import ascii_uppercase
 
 import polars as pl
 
 from mlxscore.errors import MlxscoreError
-from mlxscore.items import read_table
+from mlxscore.items import Table, read_table
 from mlxscore.studies.option_order.design import Design
 from mlxscore.studies.option_order.tables import CELL, PUBLISHED
 
-_COLUMNS = ("tag", "benchmark", "pair_id", "gold", "pred", "logprobs")
+_COLUMNS = ("tag", "benchmark", "pair_id", "lang", "gold", "pred", "logprobs")
 _KINDS = {
     "source": "baseline",
     "target": "baseline",
@@ -23,8 +24,12 @@ def read_published(design: Design, root: Path) -> tuple[pl.DataFrame, list[str]]
     """The "published" table, empty if the design names no files, and notes on what was left out."""
     frames, notes = [PUBLISHED.to_frame()], []
     for name in design.published.scores:
-        rows = _read_rows(root / name)
-        placed = rows.join(_cells(design), on=["tag", "benchmark", "kind", "lang"])
+        table = read_table(root / name)
+        notes += table.notes
+        rows = _read_rows(table)
+        placed = rows.join(
+            _cells(design), on=["tag", "benchmark", "kind", "lang"], maintain_order="left"
+        )
         if placed.is_empty():
             raise MlxscoreError(
                 f"No row of {name} belongs to a cell of the design. Its tags are "
@@ -36,16 +41,17 @@ def read_published(design: Design, root: Path) -> tuple[pl.DataFrame, list[str]]
                 f"{name}: {unused} rows are of cells that the design lacks, and are unused."
             )
         frames.append(placed.select(PUBLISHED.names()))
-    table = pl.concat(frames).unique().sort(*CELL, "item_id")
-    # A baseline may be published twice, by two runs. Either would be an arbitrary choice.
-    repeated = table.filter(pl.struct(*CELL, "item_id").is_duplicated())
+    key = [*CELL, "item_id"]
+    published = pl.concat(frames).unique([*key, "gold", "predicted"], keep="first").sort(key)
+    # A baseline may be published twice, by two runs. If they differ, either choice is arbitrary.
+    repeated = published.filter(pl.struct(key).is_duplicated())
     if not repeated.is_empty():
         model, _, condition, item_id = repeated.row(0)[:4]
         raise MlxscoreError(
-            f"published.scores gives different scores for {item_id} ({model}, {condition}). "
+            f"published.scores gives different answers for {item_id} ({model}, {condition}). "
             "Keep the rows of one run for each cell."
         )
-    return table, notes
+    return published, notes
 
 
 def _cells(design: Design) -> pl.DataFrame:
@@ -63,31 +69,28 @@ def _cells(design: Design) -> pl.DataFrame:
     )
 
 
-def _read_rows(path: Path) -> pl.DataFrame:
-    table = read_table(path)
+def _read_rows(table: Table) -> pl.DataFrame:
     frame = table.frame
-    if missing := [name for name in (*_COLUMNS, "lang") if name not in frame.columns]:
+    if missing := [name for name in _COLUMNS if name not in frame.columns]:
         raise MlxscoreError(
-            f"{path} lacks {', '.join(missing)}. Published rows have {', '.join(_COLUMNS)} and lang."
+            f"{table.path} lacks {', '.join(missing)}. Published rows need {', '.join(_COLUMNS)}."
         )
-    letters = {chr(ord("A") + index): index for index in range(26)}
+    slots = {letter: slot for slot, letter in enumerate(ascii_uppercase)}
+    letters = pl.col("gold", "pred").str.strip_chars().str.to_uppercase()
     kind = pl.col("condition") if "condition" in frame.columns else pl.lit(None, pl.String)
     rows = frame.select(
         "tag",
         "lang",
+        letters.replace_strict(slots, default=None, return_dtype=pl.Int32),
         benchmark=pl.col("benchmark").str.strip_suffix("_" + pl.col("lang")),
         kind=kind.fill_null("baseline"),
         item_id="pair_id",
-        gold=pl.col("gold").replace_strict(letters, default=None, return_dtype=pl.Int32),
-        predicted=pl.col("pred").replace_strict(letters, default=None, return_dtype=pl.Int32),
         logprobs=pl.col("logprobs").cast(pl.List(pl.Float64), strict=False),
+    ).rename({"pred": "predicted"})
+    numbers = pl.col("logprobs").list.eval(pl.element().is_finite()).list.sum()
+    table.refuse(
+        rows.select(pl.any_horizontal(pl.all().is_null(), numbers < 2)).to_series(),
+        "a value is missing or malformed. `gold` and `pred` are letters, and `logprobs` is a list "
+        "with a number for each option.",
     )
-    damaged = rows.select(
-        pl.any_horizontal(pl.all().is_null(), pl.col("logprobs").list.drop_nulls().list.len() < 2)
-    ).to_series()
-    if damaged.any():
-        raise MlxscoreError(
-            f"{path}, {table.rows[damaged.arg_true()[0]]}: a value is missing or malformed. "
-            "`gold` and `pred` are capital letters, and `logprobs` is a list of numbers."
-        )
     return rows

@@ -61,7 +61,7 @@ class Rules(Section):
     transplant: Origin = "assumed"
     scaffold: Origin = "published"
     assist: Origin = "assumed"
-    contrast_interval: Origin = "assumed"
+    intervals: Origin = "assumed"
     prompts: Origin = "assumed"
 
 
@@ -126,4 +126,4 @@ class Published(Section):
     recoveries: tuple[Recovery, ...] = ()
     labels: tuple[Label, ...] = ()
     scores: tuple[str, ...] = ()  # files of score rows
-    tags: dict[str, str] = {}  # a row's `tag` to the name of its model, where they differ
+    tags: dict[str, str] = Field({})  # a row's `tag` to the name of its model, where they differ
