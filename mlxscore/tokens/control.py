@@ -66,12 +66,12 @@ class ControlTokens:
         for text, encoding in zip(texts, encodings, strict=True):
             ids = np.array(encoding.ids, dtype=np.int32)
             if np.count_nonzero(self._is_control.take(ids, mode="clip")) > text.count(MARK):
-                ids = np.array(self.strict.encode(text, add_special_tokens=False).ids, np.int32)
+                ids = np.array(self._strict.encode(text, add_special_tokens=False).ids, np.int32)
             encoded.append(ids)
         return encoded
 
     @cached_property
-    def strict(self) -> tokenizers.Tokenizer:
+    def _strict(self) -> tokenizers.Tokenizer:
         """The same tokenizer, but that it knows each control token by its marked name only."""
         saved = json.loads(self._backend.to_str())
         model = saved["model"]

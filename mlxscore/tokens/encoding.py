@@ -24,14 +24,14 @@ def encode(tokenizer: Tokenizer, prompts: Sequence[Prompt], encoding: Encoding) 
     for chunk in _chunks(prompts):
         contexts = _contexts(tokenizer, chunk, chat)
         continuations = [_continuations(prompt, chat, encoding) for prompt in chunk]
-        context_ids = encode_shared(tokenizer.control, contexts)
+        context_ids = encode_shared(tokenizer, contexts)
         if encoding.continuation_alone:
             splices = [
                 [Splice(len(ids), alone) for alone in tokenizer.control.encode(texts)]
                 for ids, texts in zip(context_ids, continuations, strict=True)
             ]
         else:
-            splices = splice(tokenizer.control, contexts, context_ids, continuations)
+            splices = splice(tokenizer, contexts, context_ids, continuations)
         for prompt, ids, joins in zip(chunk, context_ids, splices, strict=True):
             shared = _opened(tokenizer, ids, encoding)
             for join in joins:
@@ -73,8 +73,20 @@ def _chat(tokenizer: Tokenizer, encoding: Encoding) -> Chat | None:
 
 
 def _contexts(tokenizer: Tokenizer, prompts: Sequence[Prompt], chat: Chat | None) -> list[str]:
+    for prompt in prompts:
+        _require_whole_characters(prompt)
     texts = [tokenizer.control.mark_spans(p.context, p.template_spans) for p in prompts]
     return chat.contexts(texts, [prompt.name for prompt in prompts]) if chat else texts
+
+
+def _require_whole_characters(prompt: Prompt) -> None:
+    try:
+        "".join([prompt.context, *prompt.continuations]).encode()
+    except UnicodeEncodeError as error:
+        raise MlxscoreError(
+            f"The text of {prompt.name} holds half of a character, "
+            f"{error.object[error.start]!r}, as when an emoji is cut in two. Remove it."
+        ) from None
 
 
 def _continuations(prompt: Prompt, chat: Chat | None, encoding: Encoding) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """Which tokens of an old vocabulary make up each token of a new one (Gee et al. 2022)."""
 
+import copy
 import json
 import re
 from collections.abc import Callable, Mapping
@@ -84,14 +85,17 @@ def _speller(
 
 
 def _verbatim(tokenizer: Tokenizer) -> tokenizers.Tokenizer:
-    """It normalises nothing, adds no space, and finds no control token."""
+    """It normalises nothing, adds no space, and finds no added token."""
 
     def without_prefix(step: dict[str, Any]) -> dict[str, Any]:
         off = {"add_prefix_space": False, "prepend_scheme": "never"}
         return {key: off.get(key, value) for key, value in step.items()}
 
-    saved = json.loads(tokenizer.control.strict.to_str())
-    steps = json.loads(json.dumps(saved["pre_tokenizer"]), object_hook=without_prefix)
-    marker = {"type": "Replace", "pattern": {"String": " "}, "content": SPACE_MARKER}
-    saved.update(pre_tokenizer=steps, normalizer=None if tokenizer.is_byte_level else marker)
-    return tokenizers.Tokenizer.from_str(json.dumps(saved))
+    backend = tokenizers.Tokenizer(tokenizer.backend.model)
+    if not tokenizer.is_byte_level:
+        backend.normalizer = tokenizers.normalizers.Replace(" ", SPACE_MARKER)
+    if (steps := copy.deepcopy(tokenizer.backend.pre_tokenizer)) is not None:
+        state = json.loads(steps.__getstate__(), object_hook=without_prefix)
+        steps.__setstate__(json.dumps(state).encode())
+        backend.pre_tokenizer = steps
+    return backend

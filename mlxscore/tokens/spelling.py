@@ -11,11 +11,14 @@ _UNPRINTABLE = [byte for byte in range(256) if byte not in _PRINTABLE]
 BYTE_SYMBOLS = {byte: chr(byte) for byte in _PRINTABLE} | {
     byte: chr(0x100 + rank) for rank, byte in enumerate(_UNPRINTABLE)
 }
-_SYMBOL_BYTES = {symbol: bytes([byte]) for byte, symbol in BYTE_SYMBOLS.items()}
+_TO_LATIN_1 = {ord(symbol): byte for byte, symbol in BYTE_SYMBOLS.items()}
 
 
 def byte_level_bytes(token: str) -> bytes:
-    return b"".join(_SYMBOL_BYTES.get(symbol) or symbol.encode() for symbol in token)
+    try:
+        return token.translate(_TO_LATIN_1).encode("latin-1")
+    except UnicodeEncodeError:  # an added token, which is written as plain text
+        return token.encode()
 
 
 def sentencepiece_bytes(token: str) -> bytes:

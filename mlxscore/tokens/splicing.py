@@ -6,11 +6,12 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from tokenizers.models import BPE
 
 from mlxscore.requests import TokenIds
-from mlxscore.tokens.control import ControlTokens
+from mlxscore.tokens.tokenizer import Tokenizer
 
-_LAST_WORD_BACKWARDS = re.compile(r"\s*\S*\s*")
+_LAST_WORD_BACKWARDS = re.compile(r".*?[^\W_]\s+", re.DOTALL)
 
 
 class Splice(NamedTuple):
@@ -20,13 +21,13 @@ class Splice(NamedTuple):
     added: TokenIds
 
 
-def encode_shared(control: ControlTokens, texts: Sequence[str], levels: int = 3) -> list[TokenIds]:
+def encode_shared(tokenizer: Tokenizer, texts: Sequence[str], levels: int = 3) -> list[TokenIds]:
     """What `control.encode` gives, encoding only once the lines that texts start with alike.
 
     The levels find, in turn, a question under all its orders, a passage, and a few-shot header.
     """
-    if not levels or not texts:
-        return control.encode(texts)
+    if not levels or not isinstance(tokenizer.backend.model, BPE):
+        return tokenizer.control.encode(texts)
     ordered = sorted(set(texts))
     shared = [0, *(_shared_lines(*neighbours) for neighbours in pairwise(ordered)), 0]
     endings: dict[str, tuple[str, ...]] = {}
@@ -34,8 +35,8 @@ def encode_shared(control: ControlTokens, texts: Sequence[str], levels: int = 3)
         start = text[: max(lengths)]
         endings[start] = (*endings.get(start, ()), text[len(start) :])
     starts = list(endings)
-    start_ids = encode_shared(control, starts, levels - 1)
-    splices = splice(control, starts, start_ids, list(endings.values()))
+    start_ids = encode_shared(tokenizer, starts, levels - 1)
+    splices = splice(tokenizer, starts, start_ids, list(endings.values()))
     encoded = {
         start + ending: np.concatenate([ids[:kept], added])
         for start, ids, joins in zip(starts, start_ids, splices, strict=True)
@@ -45,17 +46,19 @@ def encode_shared(control: ControlTokens, texts: Sequence[str], levels: int = 3)
 
 
 def splice(
-    control: ControlTokens,
+    tokenizer: Tokenizer,
     starts: Sequence[str],
     start_ids: Sequence[TokenIds],
     endings: Sequence[tuple[str, ...]],
 ) -> list[list[Splice]]:
     """How each of a start's endings changes its ids."""
     # Prompts mostly end alike ("\nAnswer:" and a letter), so few tails are left to encode.
-    tails = [(_last_word(start), ends) for start, ends in zip(starts, endings, strict=True)]
+    # Only BPE has anchors: a unigram model weighs the cuts of a whole stretch at once.
+    is_bpe = isinstance(tokenizer.backend.model, BPE)
+    tails = list(zip(map(_last_word, starts) if is_bpe else starts, endings, strict=True))
     distinct = list(dict.fromkeys(tails))
     texts = [tail + ending for tail, ends in distinct for ending in ("", *ends)]
-    encoded = iter(control.encode(texts))
+    encoded = iter(tokenizer.control.encode(texts))
     changes = {}
     for tail, ends in distinct:
         alone = next(encoded)
@@ -72,7 +75,7 @@ def splice(
         if tail == start or (unchanged and ids.tobytes().endswith(anchored)):
             spliced.append([Splice(skipped + kept, added) for kept, added in splices])
         else:
-            wholes = control.encode([start + ending for ending in ends])
+            wholes = tokenizer.control.encode([start + ending for ending in ends])
             spliced.append([_compare(ids, whole) for whole in wholes])
     return spliced
 
@@ -88,7 +91,7 @@ def _shared_lines(first: str, second: str) -> int:
 
 
 def _last_word(text: str) -> str:
-    """With the whitespace around it, since pre-tokenizers start afresh at whitespace."""
+    """From the last whitespace before a letter or digit, where pre-tokenizers start afresh."""
     match = _LAST_WORD_BACKWARDS.match(text[::-1])
     return match[0][::-1] if match else text
 
