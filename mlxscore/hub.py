@@ -8,7 +8,7 @@ from typing import Literal
 
 import huggingface_hub
 from huggingface_hub import errors
-from huggingface_hub.utils import httpx
+from huggingface_hub.utils import httpx  # type: ignore[attr-defined]  # exported lazily
 
 from mlxscore.errors import MlxscoreError
 

@@ -41,8 +41,11 @@ SYNONYMS = {"swish": "silu", "gelu_new": "gelu_pytorch_tanh", "gelu_fast": "gelu
 
 def read_config(folder: Path) -> Config:
     path = folder / "config.json"
-    if not path.exists() and (folder / "adapter_config.json").exists():
-        raise MlxscoreError(f"{folder} is an adapter. Pass it with --adapter, beside its model.")
+    if (folder / "adapter_config.json").exists():  # transformers would apply it unasked
+        raise MlxscoreError(
+            f"{folder} holds an adapter. Keep model and adapter in separate folders, "
+            "and pass the adapter with --adapter."
+        )
     written = read_json(path)
     if "model_file" in written:
         raise MlxscoreError(

@@ -51,10 +51,11 @@ def write_model(
         "recipe": json.loads(json.dumps(recipe)),
     }
     staging = dest.with_name(f".{dest.name}.{json_digest(identity)[:12]}.partial")
+    lock = dest.with_name(f".{dest.name}.lock")
     try:
         if finished := _finished(dest, identity):
             return finished
-        with FileLock(dest.with_name(f".{dest.name}.lock"), timeout=0):
+        with FileLock(lock, timeout=0):
             if finished := _finished(dest, identity):
                 return finished
             for other in dest.parent.glob(f".{glob.escape(dest.name)}.{'[0-9a-f]' * 12}.partial"):
@@ -68,6 +69,7 @@ def write_model(
             record = origin | identity | {"files": _synced_digests(staging)}
             write_json(staging / RECORD, record)
             staging.rename(dest)  # fails rather than replace a folder that holds anything
+            lock.unlink()  # safe now: whoever comes next finds the folder finished
     except Timeout:
         raise MlxscoreError(f"Another process is writing {dest}. Wait for it to end.") from None
     except OSError as error:

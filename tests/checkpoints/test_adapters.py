@@ -6,6 +6,7 @@ import numpy as np
 import peft
 import pytest
 import torch
+import transformers
 from mlx.utils import tree_flatten
 from mlx_lm.tuner.utils import linear_to_lora_layers
 from safetensors.torch import load_file, save_file
@@ -15,6 +16,7 @@ from mlxscore.checkpoints import convert, loading, read_adapter, resolve, with_a
 from mlxscore.checkpoints.architecture import parameters
 from mlxscore.errors import MlxscoreError
 from tests.checkpoints.helpers import TOLERANCE, distance, edit_json, load, mlx_logprobs
+from tests.tiny_models import FAMILIES
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:peft")
 
@@ -154,5 +156,20 @@ def test_an_adapter_of_another_model_is_refused(tiny, tmp_path, other, cause):
 
 
 def test_an_adapter_given_as_the_model_is_explained(tiny, tmp_path):
-    with pytest.raises(MlxscoreError, match="is an adapter"):
+    with pytest.raises(MlxscoreError, match="holds an adapter"):
         resolve(save_peft(tiny(), tmp_path))
+
+
+def test_the_language_part_of_a_multimodal_model_matches_peft(tmp_path):
+    vision = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "image_size": 32}
+    config = transformers.Gemma3Config(
+        text_config=FAMILIES["gemma3_text"] | {"vocab_size": 320, "initializer_range": 0.1},
+        vision_config=vision | {"num_attention_heads": 1},
+        mm_tokens_per_image=4,
+    )
+    torch.manual_seed(0)
+    base = tmp_path / "base"
+    transformers.Gemma3ForConditionalGeneration(config).save_pretrained(base)
+    assert distance(load(base), load_reference(base)) < TOLERANCE
+    save_peft(base, tmp_path, target_modules=r".*language_model.*v_proj")
+    assert distance(adapted(base, tmp_path), with_peft(base, tmp_path)) < TOLERANCE

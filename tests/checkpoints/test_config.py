@@ -32,6 +32,7 @@ def test_a_bfloat16_checkpoint_matches_torch_in_float32(tiny, family):
         ("qwen3_moe", EXPERTS | {"head_dim": 64}),
         ("gemma", {"head_dim": 64}),
         ("starcoder2", {}),
+        ("gpt_bigcode", {"n_inner": 160}),
         (
             "gpt_neox",
             rope(partial_rotary_factor=0.5) | {"num_key_value_heads": 2, "intermediate_size": 512},

@@ -205,4 +205,4 @@ def test_after_a_kill_the_command_keeps_its_finished_shards(tiny, dest, small_sh
     convert(tiny(), dest)
     assert finished == {name: (dest / name).stat().st_mtime_ns for name in finished}
     assert stored(dest) == stored(tiny())
-    assert list(dest.parent.rglob("*.partial")) == []
+    assert list(dest.parent.rglob(".*")) == []
