@@ -68,7 +68,7 @@ def cell_diagnostics(
 
 
 def _order_effects(by_order: pl.DataFrame, answers: pl.DataFrame) -> pl.DataFrame:
-    """Marginalising is an ensemble too, so its shift is split into the order's part and the rest."""
+    """Marginalising is an ensemble too, so its shift is split: the order's part, and the rest."""
     spread = (
         order_accuracies(by_order)
         .group_by(CELL)

@@ -13,7 +13,7 @@ PRIDE_SHARE = 0.05
 
 
 def finished_scores(design: Design, items: pl.DataFrame, scores: pl.DataFrame) -> pl.DataFrame:
-    """The rows of the items that were scored in all of their orders, with the `score` that ranks."""
+    """The rows of the items that are scored in all their orders, with the `score` that ranks."""
     counts = {k: order_count(design.scored_orders, k) for k in items["options"].unique()}
     planned = items.select(
         "benchmark",

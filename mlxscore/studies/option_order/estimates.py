@@ -118,7 +118,7 @@ def _tallies(
 def _spread(
     pairs: pl.DataFrame, answers: pl.DataFrame, column: str
 ) -> Mapping[str, Mapping[Cell, Floats]]:
-    """By endpoint and cell, the column in the order of `pairs`. A missing item is NaN, not wrong."""
+    """By endpoint and cell, the column in the order of `pairs`. A missing item is NaN."""
     placed = answers.join(pairs, on="item_id").partition_by(
         "endpoint", "model", "condition", as_dict=True
     )

@@ -1,0 +1,129 @@
+"""The page's figures, each with its caption."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import polars as pl
+from markupsafe import Markup
+
+from mlxscore.report.figures import Point, grouped_bars, interval_plot
+from mlxscore.report.option_order import words
+from mlxscore.report.option_order.rows import Row
+from mlxscore.report.option_order.words import Record
+from mlxscore.studies.contract import Analysis
+
+MAX_BARS = 6  # in a group: there are no more colours. Beyond it, orders are drawn as a range.
+
+
+class Chart(NamedTuple):
+    svg: Markup
+    caption: str
+
+
+def gaps(results: Record, rows: Sequence[Row]) -> Iterator[Chart]:
+    edges = {0.0: "0"}
+    if results["decisions"]:
+        thresholds = results["settings"]["thresholds"]
+        values = [100 * thresholds[name]["value"] for name in ("gap_moderate", "gap_large")]
+        edges |= {value: f"{value:g}" for value in values}
+    for benchmark in results["scope"]["benchmarks"]:
+        own = [row for row in rows if row.benchmark == benchmark]
+        if found := [row for row in own if row.quantity == "gap"]:
+            bins = " The dashed edges part small, moderate and large." if len(edges) > 1 else ""
+            labelled = {f"{row.model}, {row.condition}": row for row in found}
+            plot = _intervals(results, labelled, "Gap (points)", edges)
+            yield Chart(plot, f"Gaps on {benchmark}, with 95% intervals.{bins}")
+        if found := [row for row in own if row.quantity.startswith(("pretraining", "transplant"))]:
+            labelled = {row.subject: row for row in found}
+            plot = _intervals(results, labelled, "Change (points)", {0.0: "0"})
+            yield Chart(plot, f"Contrasts on {benchmark}. One is detected if its interval omits 0.")
+
+
+def accuracy_by_order(analysis: Analysis) -> Iterator[Chart]:
+    if "marginalised" not in words.endpoints(analysis.results):
+        return
+    marginalised = analysis.tables["cells"].filter(endpoint="marginalised")
+    for (benchmark, model), cells in _by_model(marginalised):
+        orders = analysis.tables["orders"].filter(benchmark=benchmark, model=model)
+        named = {"identity": pl.col("accuracy").first()}
+        numbers = orders["order"].unique().sort()[1:]
+        if len(numbers) + 2 <= MAX_BARS:
+            named |= {f"order {k}": pl.col("accuracy").get(k, null_on_oob=True) for k in numbers}
+        else:
+            named |= {"worst order": pl.min("accuracy"), "best order": pl.max("accuracy")}
+        bars = orders.group_by("condition", maintain_order=True).agg(**named)
+        series = bars.with_columns(marginalised=cells["accuracy"]).select(
+            pl.exclude("condition") * 100
+        )
+        chances = set(analysis.results["chance"][benchmark].values())
+        plot = grouped_bars(
+            bars["condition"].to_list(),
+            series.to_dict(as_series=False),
+            "Accuracy (%)",
+            {100 * chances.pop(): "chance"} if len(chances) == 1 else None,
+        )
+        yield Chart(plot, f"{model} on {benchmark}.")
+
+
+def letters(analysis: Analysis) -> Iterator[Chart]:
+    """The first two conditions, which are the ones that a gap compares."""
+    if "slots" not in analysis.tables or analysis.results["settings"]["continuation"] == "text":
+        return
+    for (benchmark, model), slots in _by_model(analysis.tables["slots"]):
+        group = ["condition", "slot", "letter"]
+        shares = slots.group_by(group, maintain_order=True).agg(predicted=pl.mean("share"))
+        if "priors" in analysis.tables:
+            priors = analysis.tables["priors"].filter(benchmark=benchmark, model=model)
+            priors = priors.filter(pl.col("options") == pl.max("options").over("condition"))
+            shares = shares.join(
+                priors.select("condition", "slot", pl.col("prior").alias("content-free prior")),
+                on=["condition", "slot"],
+                how="left",
+                maintain_order="left",
+            )
+        shown = shares.filter(
+            pl.col("condition").is_in(slots["condition"].unique(maintain_order=True)[:2].to_list())
+        )
+        plot = grouped_bars(
+            [
+                f"{letter}\n{condition[:8]}"
+                for condition, letter in shown["condition", "letter"].rows()
+            ]
+            if shown.height <= 10
+            else shown["letter"].to_list(),
+            shown.select(pl.exclude(group) * 100).to_dict(as_series=False),
+            "Share (%)",
+        )
+        conditions = ", then ".join(shown["condition"].unique(maintain_order=True))
+        yield Chart(plot, f"{model} on {benchmark}: {conditions}.")
+
+
+def turnover(analysis: Analysis) -> Iterator[Chart]:
+    if "discordant" not in analysis.tables:
+        return
+    forward = analysis.tables["discordant"].filter(direction="forward")
+    for (benchmark, condition), sets in forward.group_by(
+        "benchmark", "condition", maintain_order=True
+    ):
+        series = sets.select("kept", "entering", "leaving").to_dict(as_series=False)
+        plot = grouped_bars(sets["model"].to_list(), series, "Pairs")
+        yield Chart(plot, f"Forward-discordant pairs on {benchmark}, {condition}.")
+
+
+def _by_model(frame: pl.DataFrame) -> list[tuple[tuple[str, ...], pl.DataFrame]]:
+    return list(frame.partition_by("benchmark", "model", as_dict=True).items())
+
+
+def _intervals(
+    results: Record, rows: Mapping[str, Row], axis: str, lines: Mapping[float, str]
+) -> Markup:
+    def scaled(share: float | None) -> float | None:
+        return None if share is None else 100 * share
+
+    points = [
+        Point(label, 100 * found["estimate"], scaled(found["low"]), scaled(found["high"]), series)
+        for endpoint, series in (words.endpoints(results) | {"published": "Published"}).items()
+        for label, row in rows.items()
+        if (found := row.estimates.get(endpoint))
+    ]
+    return interval_plot(points, axis, lines)

@@ -1,0 +1,33 @@
+"""`report.html`, for a study and for `mlxscore score`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mlxscore.report.option_order import charts, words
+from mlxscore.report.option_order.rows import rows
+from mlxscore.report.page import render
+from mlxscore.studies.contract import Analysis
+
+
+def html(analysis: Analysis, manifest: Mapping[str, Any]) -> str:
+    results, primary = analysis.results, rows(analysis)
+    method = results["settings"]["intervals"]["method"]
+    return render(
+        "option_order.html",
+        manifest,
+        results=results,
+        words=words,
+        endpoints=words.endpoints(results),
+        cautions=words.cautions(analysis),
+        rows=primary,
+        stable=rows(analysis, "stable"),
+        position_free=rows(analysis, "position_free"),
+        clustered=rows(analysis, intervals="cluster") if method != "cluster" else [],
+        charts={
+            "gaps": list(charts.gaps(results, primary)),
+            "orders": list(charts.accuracy_by_order(analysis)),
+            "letters": list(charts.letters(analysis)),
+            "turnover": list(charts.turnover(analysis)),
+        },
+        assumed=[(each["key"], each["value"]) for each in results["assumptions"]],
+    )
