@@ -21,7 +21,7 @@ _GERMAN = (
     r"( antworten| optionen| aussagen)?"
     r" (oben ?(genannt|stehend|aufgeführt|erwähnt)\w*|obige\w*|vor(genannt|stehend|herig)\w*)"
 )
-_LETTER = r"\(?[a-h]\)?"
+_LETTER = r"\(?[a-h][.)]?"
 _LINK = "and|or|nor|but not|&|i|oraz|lub|albo|ani|jak i|ale nie|und|oder|noch|als auch|aber nicht"
 _BEFORE = (
     "both|neither|either|only|options?|answers?|choices?|of|zarówno|ani|albo|tylko|ob[aiy]\\w*"
@@ -32,12 +32,16 @@ _AFTER = (
     "|prawdziw\\w+|sind|ist|richtig|korrekt|wahr"
 )
 # The whole option, since "vitamins A and D" names no other option.
-_LETTERS = rf"^(({_BEFORE}):? )*{_LETTER}(, ?{_LETTER})*(,? ({_LINK}) {_LETTER})+( ({_AFTER}))*\.?$"
+_NAMED_LETTERS = (
+    rf"^(({_BEFORE}):? )*{_LETTER}([, ] ?{_LETTER})*(,? ({_LINK}) {_LETTER})+( ({_AFTER}))*\.?$"
+)
 
 
 def refers_to_positions(option: pl.Expr) -> pl.Expr:
     """As "all of the above" and "both A and B" do, in English, Polish or German."""
-    return folded(option).str.contains("(?i)" + "|".join((_ENGLISH, _POLISH, _GERMAN, _LETTERS)))
+    return folded(option).str.contains(
+        "(?i)" + "|".join((_ENGLISH, _POLISH, _GERMAN, _NAMED_LETTERS))
+    )
 
 
 def audit(pairs: pl.DataFrame) -> pl.DataFrame:

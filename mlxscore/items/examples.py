@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
+from mlxscore.errors import MlxscoreError
 from mlxscore.items.fields import label_column, require_known_fields, require_unique, text_column
 from mlxscore.items.sources import find_files
 from mlxscore.items.table import Table, read_table
@@ -38,6 +39,11 @@ def read_examples(
 
 def _fields(table: Table, columns: Mapping[str, str]) -> pl.DataFrame:
     prompt, reference = (text_column(table, f, columns.get(f, f)) for f in ("prompt", "reference"))
+    if table.lost_indents:
+        raise MlxscoreError(
+            f"{table.path} has spaces after its separators, which cannot be told from a "
+            "reference's own indent. Save it without them, or as JSONL."
+        )
     table.refuse(prompt.is_null(), "the prompt is missing. Fill it in, or delete the row.")
     table.refuse(
         reference.fill_null("") == "", "the reference is empty. Fill it in, or delete the row."

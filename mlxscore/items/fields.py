@@ -29,7 +29,7 @@ def missing_column(table: Table, field: str, name: str) -> MlxscoreError:
 
 def text_column(table: Table, field: str, name: str) -> pl.Series:
     """The column's text as written, null where a JSON or Parquet row has none."""
-    column = table.frame.get_column(column_name(name), default=None)
+    column: pl.Series | None = table.frame.get_column(column_name(name), default=None)
     if column is None:
         raise missing_column(table, field, name)
     if column.dtype != pl.String:

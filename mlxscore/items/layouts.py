@@ -74,9 +74,11 @@ def read_items(
         )
     frame = pl.concat(frames)
     require_unique(frame.drop_nulls("key"), "key")
-    frame, trimmed = _trim(_with_published_ids(frame, layout))
-    if trimmed:
-        notes.append(f"{source}: trimmed spaces around the text of {counted(trimmed, 'item')}.")
+    frame, tidied = _tidy(_with_published_ids(frame, layout))
+    if tidied:
+        notes.append(
+            f"{source}: trimmed outer spaces or composed accents in {counted(tidied, 'item')}."
+        )
     sizes = {
         "position": dict(frame["subject"].value_counts().rows()),
         "sample_id": mmlu.TEST_SIZES if frame["key"].str.contains("/test/").all() else {},
@@ -179,15 +181,15 @@ def _with_published_ids(frame: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     )
 
 
-def _trim(frame: pl.DataFrame) -> tuple[pl.DataFrame, int]:
-    """A stray space changes the tokens, and the template already writes those that are meant."""
+def _tidy(frame: pl.DataFrame) -> tuple[pl.DataFrame, int]:
+    """Stray spaces and decomposed accents cannot be seen, yet they change the tokens."""
     texts = ["subject", "passage", "question"]
-    trimmed = frame.select(
+    tidy = frame.select(
         "key",
         "id",
-        pl.col(texts).str.strip_chars(),
-        pl.col("options").list.eval(pl.element().str.strip_chars()),
+        pl.col(texts).str.strip_chars().str.normalize("NFC"),
+        pl.col("options").list.eval(pl.element().str.strip_chars().str.normalize("NFC")),
         "gold",
     )
-    changed = pl.any_horizontal(trimmed[name] != frame[name] for name in (*texts, "options"))
-    return trimmed, pl.select(changed.sum()).item()
+    changed = pl.any_horizontal(tidy[name] != frame[name] for name in (*texts, "options"))
+    return tidy, pl.select(changed.sum()).item()

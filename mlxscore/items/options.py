@@ -32,8 +32,9 @@ def option_columns(table: Table, named: str | None) -> list[str]:
     present = table.frame.columns
     if named:
         return [column_name(name) for name in named.split(",")]
-    if lists := [name for name in ("choices", "options") if name in present]:
-        return lists[:1]
+    for name in ("choices", "options", "choices.text"):
+        if name in present:
+            return [name]
     for prefix in _PREFIXES:
         for labels in _LABELS:
             names = [f"{prefix}{label}" for label in labels]
@@ -122,7 +123,7 @@ def _reading(answer_format: AnswerFormat) -> pl.Expr:
     answer, options = pl.col("answer"), pl.col("options")
     if answer_format == "text":
         texts = options.list.eval(folded(pl.element()))
-        # Of the answer followed by the options, the first later element that equals the first.
+        # `list.eval` sees no other column, so the answer rides along as the first element.
         matches = pl.concat_list(folded(answer), texts).list.eval(
             (pl.element().slice(1) == pl.element().first()).arg_true()
         )
@@ -132,8 +133,8 @@ def _reading(answer_format: AnswerFormat) -> pl.Expr:
         letter = label.str.extract(r"^\(?([A-Z])[.)]?$")
         index = letter.replace_strict(list(LETTERS), range(len(LETTERS)), default=None)
     else:
-        number = label.str.extract(r"^\(?([0-9]{1,2})(?:\.0*|\))?$").cast(pl.Int32)
-        index = number - (answer_format == "one-based")
+        number = label.str.strip_chars("()").cast(pl.Float64, strict=False)
+        index = pl.when(number % 1 == 0).then(number - (answer_format == "one-based"))
     return (
         pl.when(index.is_between(0, options.list.len(), closed="left")).then(index).cast(pl.Int32)
     )

@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import islice, zip_longest
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from mlxscore.items.text import counted, first_few, read_json_values, read_text
 
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
 _SEPARATORS = ",;\t"
-_HEADER_WITHIN = 30  # rows; titles and export details take a few
+_HEADER_WITHIN = 50_000  # characters
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Table:
     unit: str = "row"
     notes: Sequence[str] = ()
     has_header: bool = True  # without one, the columns are `column_1`, `column_2`, ...
+    lost_indents: bool = False  # padding after separators was dropped, and may have been text
 
     def place(self, index: int) -> str:
         return f"{self.path}, {self.unit} {self.rows[index]}"
@@ -172,15 +173,15 @@ def _read_delimited(path: Path, landmarks: Collection[str]) -> Table:
         notes.append(f"{path}: skipped the text above row {top + 1}, from {above[0][:40]!r}.")
     if empty := [number for number in range(top + 2, max(body, default=0)) if number not in body]:
         notes.append(f"{path}: skipped {counted(len(empty), 'empty row')} ({first_few(empty)}).")
-    return Table(path, frame, list(body), notes=notes, has_header=has_header)
+    lost_indents = padded and f"{separator}  " in text
+    return Table(path, frame, list(body), "row", notes, has_header, lost_indents)
 
 
 def _find_top(text: str, landmarks: Collection[str]) -> tuple[str, int, list[str], bool]:
     """The separator, the index and cells of the table's first row, and whether it is a header."""
-    lines = list(islice(io.StringIO(text), _HEADER_WITHIN))
     starts = []
     for separator in _SEPARATORS:
-        rows = enumerate(csv.reader((line[:4000] for line in lines), delimiter=separator))
+        rows = enumerate(csv.reader(io.StringIO(text[:_HEADER_WITHIN]), delimiter=separator))
         wide = [(index, row) for index, row in rows if sum(bool(c.strip()) for c in row) > 1]
         named = [
             (index, row)
@@ -192,7 +193,7 @@ def _find_top(text: str, landmarks: Collection[str]) -> tuple[str, int, list[str
             # The right separator finds a header, and splits most rows alike.
             alike = sum(len(other) == len(row) for _, other in wide)
             starts.append(((bool(named), alike, len(row)), (separator, index, row, bool(named))))
-    return max(starts)[1] if starts else (",", 0, [line.strip() for line in lines[:1]], True)
+    return max(starts)[1] if starts else (",", 0, text.split("\n", 1)[:1], True)
 
 
 def _split(path: Path, text: str, separator: str, padded: bool) -> list[list[str]]:

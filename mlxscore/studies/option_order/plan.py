@@ -30,7 +30,8 @@ def plan(design: Design, root: Path) -> Plan:
     }
 
     inputs = {name: digest for each in selections.values() for name, digest in each.inputs.items()}
-    notes = [note for each in (*selections.values(), *conditions.values()) for note in each.notes]
+    notes = [note for each in selections.values() for note in each.notes]
+    notes += [note for each in conditions.values() for note in each.notes]
     notes += _unknown_exclusions(selections)
     tables = {"items": items, **_left_out(selections)}
     published, published_notes = read_published(design, root)

@@ -128,6 +128,9 @@ def _findings(selection: Selection) -> Iterator[str]:
         )
     for reason, ids in selection.dropped.group_by("reason", maintain_order=True).agg("id").rows():
         yield f"dropped {first_few(ids)}: {reason.rstrip('.')}."
+    one_sided = selection.scored.filter((pl.col("passage") == "").n_unique().over("id") > 1)
+    if ids := one_sided["id"].unique(maintain_order=True).to_list():
+        yield f"one language has a passage and another has none for {first_few(ids)}."
     faulty = selection.scored.drop_nulls("fault").unique("id", keep="first", maintain_order=True)
     for fault, ids in faulty.group_by("fault", maintain_order=True).agg("id").rows():
         yield f"kept {first_few(ids)}, as the audit is off, though {fault}."

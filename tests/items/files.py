@@ -1,0 +1,24 @@
+import json
+
+
+def write(path, content):
+    """Text, bytes, or a list of records as JSONL."""
+    if isinstance(content, list):
+        content = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in content)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def item(number, language="en", **fields):
+    options = [f"{language} {number}{letter}" for letter in "abcd"]
+    return {
+        "id": f"q{number}",
+        "question": f"{language} question {number}?",
+        "choices": options,
+        "answer": "ABCD"[number % 4],
+    } | fields
+
+
+def without_id(record):
+    return {name: value for name, value in record.items() if name != "id"}
