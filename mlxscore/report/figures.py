@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import textwrap
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 WIDTH = 5.4  # inches: still legible when a phone shrinks it
+LABEL_WIDTH = 30  # characters; a longer row label wraps
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # Okabe and Ito's
 MARKERS = "osD^vP"
 GREY = "#5b6570"
@@ -54,7 +56,9 @@ def interval_plot(
     """Rows from top to bottom, with a dashed line and its caption at each of `lines`."""
     labels = list(dict.fromkeys(point.label for point in points))
     names = list(dict.fromkeys(point.series for point in points))
-    with _axes(height=1.2 + len(labels) * (0.1 + 0.1 * len(names))) as axes:
+    wrapped = [textwrap.fill(label, LABEL_WIDTH) for label in labels]
+    tallest = max(0.1 + 0.1 * len(names), *(0.17 * (1 + each.count("\n")) for each in wrapped))
+    with _axes(height=1.2 + len(labels) * tallest) as axes:
         legend: dict[str, Artist] = {}
         for name, offset, colour, marker in zip(
             names, _offsets(len(names), 0.6), cycle(COLOURS), cycle(MARKERS)
@@ -70,8 +74,9 @@ def interval_plot(
             axes.axvline(position, color=GREY, linestyle="--", linewidth=0.8, zorder=1)
             top = axes.get_xaxis_transform()
             axes.text(position, 1, caption, transform=top, ha="center", va="bottom", color=GREY)
-        axes.set_yticks(range(len(labels)), labels)
-        axes.set(xlabel=axis, ylim=(len(labels) - 0.4, -0.6))
+        axes.set_yticks(range(len(labels)), wrapped)
+        axes.set_ylim(len(labels) - 0.4, -0.6)
+        axes.set_xlabel(axis, loc="right")  # centred under a narrow plot, it would be cut off
         axes.locator_params(axis="x", nbins=6)
         axes.grid(axis="x")
         return _svg(axes, legend)

@@ -20,18 +20,19 @@ def text(content: str, style: str = "") -> Text:
 def table(
     title: str, headers: Sequence[str], rows: Iterable[Sequence[str | Text]], labels: int = 1
 ) -> RenderableType:
-    """The first `labels` columns are left-aligned and fold when space is short; figures do not."""
+    """The first `labels` columns are left-aligned, and the first to fold when space is short."""
+    lines = [[text(c) if isinstance(c, str) else c for c in line] for line in (headers, *rows)]
+    widths = [max(cell.cell_len for cell in column) + 2 for column in zip(*lines, strict=True)]
+    # Rich crops what may not wrap, and a cropped figure is a wrong one.
+    figures_fit = sum(widths[labels:]) + sum(min(w, 12) for w in widths[:labels]) <= WIDTH
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for column, header in enumerate(headers):
-        is_label = column < labels
-        grid.add_column(
-            text(header),
-            justify="left" if is_label else "right",
-            overflow="fold",
-            no_wrap=not is_label,
-        )
-    for row in rows:
-        grid.add_row(*(text(cell) if isinstance(cell, str) else cell for cell in row))
+    for column, header in enumerate(lines[0]):
+        if column < labels:
+            grid.add_column(header, overflow="fold")
+        else:
+            grid.add_column(header, overflow="fold", justify="right", no_wrap=figures_fit)
+    for line in lines[1:]:
+        grid.add_row(*line)
     return Group(text(title, "bold"), grid)
 
 

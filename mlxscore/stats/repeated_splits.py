@@ -26,11 +26,11 @@ def crossed_bootstrap(sums: Floats, sizes: Floats, draws: int, seed: int) -> Flo
     data, one draw of clusters serves them all. No half may be empty to begin with.
     """
     clusters, runs, _ = sums.shape
-    rng = np.random.default_rng(seed)
+    cluster_rng, run_rng = np.random.default_rng(seed).spawn(2)
     kept = np.empty(0)
     while len(kept) < draws:
-        for counts in draw_counts(clusters, draws - len(kept), rng):
-            drawn_runs = rng.integers(runs, size=(len(counts), runs, 1))
+        for counts in draw_counts(clusters, draws - len(kept), cluster_rng):
+            drawn_runs = run_rng.integers(runs, size=(len(counts), runs, 1))
             totals, rows = (
                 np.take_along_axis(np.tensordot(counts, each, 1), drawn_runs, axis=1)
                 for each in (sums, sizes)

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import polars as pl
 import pytest
+from scipy import stats
 
 from mlxscore.errors import MlxscoreError
 from mlxscore.studies.contract import Evidence
@@ -31,6 +32,9 @@ def test_the_difference_is_paired_and_each_example_weighs_the_same(examples):
     scores = pl.concat([base, tuned.reverse()])
     tables = analyze(design, Evidence(planned.tables | {"scores": scores}, False)).tables
     assert tables["means"]["estimate"][0] == pytest.approx(per_token.mean())
+    never_matched = tables["means"].filter(arm="base", metric="exact_match").row(0)[2:]
+    wilson = stats.binomtest(0, 12).proportion_ci(method="wilson")  # 12 changes
+    assert never_matched == pytest.approx((0, *wilson))
     on_likelihood, on_match, in_total = tables["differences"].select(pl.col(pl.Float64)).rows()
     assert on_likelihood == pytest.approx((0.25, 0.25, 0.25))
     assert on_match == pytest.approx((0.25, 0, 0.5))  # 3 of 12 changes; examples would give 0.08

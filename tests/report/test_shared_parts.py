@@ -45,6 +45,13 @@ def test_a_table_keeps_its_figures_whole_and_its_text_literal_in_80_columns():
         assert literal in shown
 
 
+def test_a_table_too_wide_for_the_terminal_loses_nothing():
+    console = Console(width=80, file=io.StringIO())
+    console.print(terminal.table("", ["arm", *"abcde"], [["base", *["[+0.1234, +0.5678]"] * 5]]))
+    shown = console.file.getvalue()
+    assert (shown.count("base"), shown.count("+0.1234"), shown.count("+0.5678")) == (1, 5, 5)
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     "draw",

@@ -54,7 +54,7 @@ def _note(results: Mapping[str, Any]) -> str:
     size = f"Examples: {results['n']:,}. Changes: {results['changes']:,}."
     if results["changes"] < MIN_CLUSTERS:
         return f"{size} An interval needs {MIN_CLUSTERS} changes."
-    return f"{size} Each example weighs the same, and the intervals resample whole changes."
+    return f"{size} Each example weighs the same, and the intervals are clustered by change."
 
 
 def _answer(results: Mapping[str, Any]) -> str:

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import polars as pl
 
 from mlxscore.errors import MlxscoreError
 from mlxscore.items import read_examples
-from mlxscore.stats.means import clustered_means
+from mlxscore.stats.bootstrap import Floats
+from mlxscore.stats.means import Mean, clustered_means, clustered_share
 from mlxscore.studies.contract import Analysis, Dtype, Evidence, Job, ModelSpec, Plan, Section
 from mlxscore.studies.reference_likelihood.design import Intervals
 from mlxscore.studies.reference_likelihood.jobs import prompts_of
@@ -107,27 +108,28 @@ def analyze_quick(design: QuickDesign, evidence: Evidence) -> Analysis:
         arm: scores.filter(arm=arm).select(pl.col(metrics).cast(pl.Float64)).to_numpy()
         for arm in design.arms
     }
+    changes, intervals = examples["change_id"].to_numpy(), design.intervals
 
-    def estimates(by_arm: Mapping[str, Any]) -> list[dict[str, Any]]:
-        changes, intervals = examples["change_id"].to_numpy(), design.intervals
-        return [
-            {"arm": arm, "metric": metric, **mean._asdict()}
-            for arm, columns in by_arm.items()
-            for metric, mean in zip(
-                metrics,
-                clustered_means(columns, changes, intervals.draws, intervals.seed),
-                strict=True,
-            )
-        ]
+    def means(columns: Floats) -> dict[str, Mean]:
+        by_column = clustered_means(columns, changes, intervals.draws, intervals.seed)
+        return dict(zip(metrics, by_column, strict=True))
 
     found = {
-        "means": estimates(values),
-        "differences": estimates({arm: values[arm] - values[BASE] for arm in design.adapters}),
+        "means": {arm: means(columns) for arm, columns in values.items()},
+        "differences": {arm: means(values[arm] - values[BASE]) for arm in design.adapters},
     }
-    results = {
-        "study": design.study,
-        "n": examples.height,
-        "changes": examples["change_id"].n_unique(),
-        **found,
+    if design.exact_match:
+        for arm, columns in values.items():
+            matches = columns[:, metrics.index(SECONDARY)]
+            found["means"][arm][SECONDARY] = clustered_share(matches, changes)
+    rows = {
+        name: [
+            {"arm": arm, "metric": metric, **mean._asdict()}
+            for arm, by_metric in by_arm.items()
+            for metric, mean in by_metric.items()
+        ]
+        for name, by_arm in found.items()
     }
-    return Analysis(results, {name: pl.DataFrame(rows) for name, rows in found.items() if rows})
+    size = {"n": examples.height, "changes": examples["change_id"].n_unique()}
+    tables = {name: pl.DataFrame(table) for name, table in rows.items() if table}
+    return Analysis({"study": design.study, **size, **rows}, tables)

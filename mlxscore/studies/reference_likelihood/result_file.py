@@ -32,7 +32,7 @@ Label = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
 class _Row(TypedDict):
     id: Label
     change_id: Label
-    exact_match: bool
+    exact_match: Annotated[float, Field(ge=0, le=1, multiple_of=1)]
     logprob: Annotated[FiniteFloat, Field(le=0)]
     tokens: PositiveInt
     logprob_per_token: FiniteFloat
