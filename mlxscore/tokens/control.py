@@ -25,12 +25,13 @@ _HTML_TAG = re.compile(
 )
 
 
-def is_control(token: tokenizers.AddedToken) -> bool:
+def is_control(text: str, *, special: bool, in_model: bool) -> bool:
     """Added tokens are control tokens, but for those that are text: whitespace, words, HTML."""
-    text = token.content
     if text.isspace() or BYTE_TOKEN.fullmatch(text):
         return False
-    return token.special or bool(_BRACKETED.fullmatch(text) and not _HTML_TAG.fullmatch(text))
+    if special:  # though a script may have made "!" its padding
+        return not in_model or bool(_BRACKETED.search(text))
+    return bool(_BRACKETED.fullmatch(text) and not _HTML_TAG.fullmatch(text))
 
 
 class ControlTokens:
@@ -41,7 +42,11 @@ class ControlTokens:
         self.ids: dict[str, int] = {
             token.content: token_id
             for token_id, token in backend.get_added_tokens_decoder().items()
-            if is_control(token) or token.content in named
+            if is_control(
+                token.content,
+                special=token.special or token.content in named,
+                in_model=backend.model.id_to_token(token_id) is not None,
+            )
         }
         longest_first = sorted(self.ids, key=len, reverse=True)
         self.pattern = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")

@@ -9,6 +9,7 @@ import tokenizers
 
 from mlxscore.errors import MlxscoreError
 from mlxscore.tokens.checks import check_against, check_round_trip
+from mlxscore.tokens.control import is_control
 from mlxscore.tokens.tokenizer import Tokenizer
 
 
@@ -28,9 +29,10 @@ def _read(folder: Path) -> Tokenizer:
     config = _read_json(folder / "config.json")
     _add_listed_tokens(backend, settings, folder)
     roles = _roles(backend, settings, config)
-    # Named tokens are matched whole, as in transformers, even if the file does not list them.
+    # A template may write `<s>` even if the file has it only in the model's vocabulary.
     added = {token.content for token in backend.get_added_tokens_decoder().values()}
-    backend.add_special_tokens([token for token in roles.values() if token not in added])
+    unlisted = sorted(set(roles.values()) - added)
+    backend.add_special_tokens([t for t in unlisted if is_control(t, special=True, in_model=True)])
     eos_ids = _eos_ids(config) + _eos_ids(_read_json(folder / "generation_config.json"))
     tokenizer = Tokenizer(folder, backend, roles, _chat_template(folder, settings), eos_ids)
 

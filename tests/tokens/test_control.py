@@ -49,3 +49,13 @@ def test_added_whitespace_and_html_stay_tokens(loaded, folder, before):
     context, _ = ids_of(loaded("digit-groups"), f"{before}the<table>    it", ".")
     assert saved.token_to_id("<table>") in context and saved.token_to_id("    ") in context
     assert saved.token_to_id("<tool_call>") not in context
+
+
+@pytest.mark.parametrize("listed", [False, True])
+def test_punctuation_that_serves_as_padding_stays_in_the_text(folder, tmp_path, listed):
+    edit_json(copy_files(folder("digit-groups"), tmp_path) / "tokenizer_config.json", pad_token="?")
+    saved = as_saved(tmp_path)
+    saved.add_special_tokens(["?"] if listed else [])
+    saved.save(f"{tmp_path}/tokenizer.json")
+    context, continuation = ids_of(load_tokenizer(tmp_path), "it?\n", "A", bos="never")
+    assert context + continuation == saved.encode("it?\nA", add_special_tokens=False).ids
