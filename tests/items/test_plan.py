@@ -275,6 +275,9 @@ def test_shots_come_from_the_items_subject_in_one_order(planned, tmp_path):
     assert {context.partition("Sky?")[0] for context in contexts(result)} == {
         "Question: Sea?\nA. wet\nB. dry\nAnswer: A\n\nQuestion: "
     }
+    assert not any("other subjects" in note for note in result.notes)
+    mixed = planned([SKY | {"subject": "law"}], None, {"shots_from": {"en": "dev.jsonl"}}, shots=2)
+    assert "b: other subjects fill up the shots of 1 item." in mixed.notes
 
 
 @pytest.mark.parametrize("copy", [NIEBO, SKY | {"id": "other", "choices": SKY["choices"][::-1]}])

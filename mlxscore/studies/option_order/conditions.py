@@ -147,13 +147,8 @@ def _headers(
         )
 
     chosen = choose_shots(asked, pool, selection.pairs, shots)
-    subjects = pool["subject"].to_list()
-    mixed = sum(
-        subjects[rows[-1]] != s for rows, s in zip(chosen.values(), asked["subject"], strict=True)
-    )
-    note = (
-        f"too few examples share the subject of {counted(mixed, 'item')}, so others fill the shots."
-    )
-    return {item_id: header(rows) for item_id, rows in chosen.items()}, [note] if mixed and any(
-        subjects
-    ) else []
+    last_subjects = pool["subject"].gather([rows[-1] for rows in chosen.values()])
+    notes = []
+    if (mixed := int((last_subjects != asked["subject"]).sum())) and (pool["subject"] != "").any():
+        notes.append(f"other subjects fill up the shots of {counted(mixed, 'item')}.")
+    return {item_id: header(rows) for item_id, rows in chosen.items()}, notes
