@@ -57,7 +57,7 @@ def predictions(
         per_token = pl.col("logprob") / pl.col("tokens")
         endpoints["per_token"] = _best_option(identity.with_columns(score=per_token))
     if design.scored_orders != "identity":
-        endpoints["marginalised"] = _best_option(_mean_over_orders(scores, pl.col("score")))
+        endpoints["marginalised"] = _best_option(mean_over_orders(scores, pl.col("score")))
         endpoints["circular"] = by_order.group_by(ITEM).agg(
             pl.col("correct").all(), pl.col("margin").min(), option=pl.lit(None, pl.Int32)
         )
@@ -102,7 +102,7 @@ def _pride(scores: pl.DataFrame, seed: int) -> pl.DataFrame:
     )
     sample = scores.join(drawn, on=ITEM, how="semi")
     rest = scores.filter(order=0).join(drawn, on=ITEM, how="anti")
-    averaged = _mean_over_orders(sample.with_columns(p=_softmax([*ITEM, "order"])), pl.col("p"))
+    averaged = mean_over_orders(sample.with_columns(p=_softmax([*ITEM, "order"])), pl.col("p"))
     debiased = _without_prior(rest, pride_prior(sample))
     return _best_option(pl.concat([averaged, debiased.select(averaged.columns)]))
 
@@ -112,7 +112,7 @@ def _softmax(group: list[str]) -> pl.Expr:
     return (weight / weight.sum()).over(group)
 
 
-def _mean_over_orders(scores: pl.DataFrame, value: pl.Expr) -> pl.DataFrame:
+def mean_over_orders(scores: pl.DataFrame, value: pl.Expr) -> pl.DataFrame:
     return scores.group_by(*ITEM, "gold", "option").agg(score=value.mean())
 
 

@@ -1,0 +1,74 @@
+import polars as pl
+import pytest
+from rich.console import Console
+
+from mlxscore.report.option_order import html, summary
+from tests.studies.option_order.simulated import (
+    analysed,
+    design_of,
+    items_of,
+    right,
+    scores_of,
+    study,
+)
+
+MANIFEST = {
+    "exploratory": False,
+    "registration": None,
+    "device": "cpu",
+    "versions": {},
+    "notes": [],
+    "jobs": {},
+    "inputs": {},
+}
+MOVED = {("<b>m", "en"): (right(400), right(350)), ("<b>m", "pl"): right(300)}
+
+
+def printed(analysis):
+    console = Console(width=200, color_system=None)
+    with console.capture() as capture:
+        console.print(summary(analysis))
+    assert max(map(len, capture.get().splitlines())) <= 80
+    return " ".join(capture.get().split())
+
+
+def test_a_correction_leads_the_page_and_names_stay_text():
+    analysis = study(MOVED)
+    page = html(analysis, MANIFEST)
+    landmarks = [
+        "changes 1 of 4 registered decisions",
+        "&lt;b&gt;m is moderate: 8.3 points",
+        'class="marked"',
+        "<svg",
+        "thresholds.gap_large",
+        "Provenance",
+    ]
+    assert sorted(landmarks, key=page.index) == landmarks
+    assert "<b>" not in page
+    assert "gap size large moderate correction" in printed(analysis)
+
+
+def test_score_shows_both_endpoints_the_gap_and_accuracy_without_falsified_items():
+    scores = scores_of(MOVED)
+    items = items_of(scores, position_dependent=range(100))
+    text = printed(analysed(scores, design_of(MOVED, roles=False), False, items=items))
+    assert "en 600 66.7 [62.8, 70.3] 58.3 [54.3, 62.2] 3.6 91.7" in text
+    assert "gap en - pl 600 +16.7" in text
+    assert "falsifies: 100. Without them (identity / marginalised): en 60.0 / 50.0" in text
+    assert "Outcome" not in text
+
+
+@pytest.mark.parametrize("keys", [{"orders": "identity"}, {"continuation": "text"}])
+def test_one_order_claims_no_marginalised_accuracy(keys):
+    analysis = analysed(scores_of(MOVED).filter(order=0), design_of(MOVED, False, **keys), False)
+    for text in (printed(analysis), html(analysis, MANIFEST)):
+        assert "66.7 [62.8, 70.3]" in text and "arginalised" not in text
+
+
+@pytest.mark.parametrize("finished", [0, 600])
+def test_an_unfinished_run_says_so(finished):
+    scores = scores_of(MOVED)
+    partial = scores.filter(pl.col("condition") == "en").head(16 * finished)
+    analysis = analysed(partial, design_of(MOVED), items=items_of(scores))
+    for text in (printed(analysis), html(analysis, MANIFEST)):
+        assert f"unfinished: {finished} of 1,200" in text and "no answer yet" in text

@@ -1,0 +1,46 @@
+import pytest
+
+from mlxscore.errors import MlxscoreError
+from mlxscore.studies.option_order import Design, quick_design
+from tests.studies.option_order.simulated import design_of, shipped_design
+
+
+def test_the_shipped_design_spells_out_the_defaults_and_survives_the_manifest():
+    design, demo = shipped_design(), shipped_design("demo")
+    assert [each.expected_count for each in design.benchmarks.values()] == [598, 589]
+    for key in ("thresholds", "rules", "templates", "conditions", "fillers"):
+        assert getattr(design, key) == getattr(demo, key)
+    assert Design.model_validate_json(design.model_dump_json()) == design
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"orders": "identity"}, "scores one order"),
+        ({"templates": {"english": {"prompt": "{question}"}}}, "template 'en'.*english"),
+        ({"models": {name: {"path": name, "role": "base"} for name in "ab"}}, "2 models"),
+        ({"thresholds": {"gap_large": {"value": 0.01, "origin": "assumed"}}}, "above gap_large"),
+        ({"published": {"tags": {"x": "arm_c"}}}, "arm_c"),
+    ],
+)
+def test_a_design_that_contradicts_itself_is_refused(keys, message):
+    with pytest.raises(ValueError, match=message):
+        design_of([("base", "en")], **keys)
+
+
+def test_named_items_are_paired_and_unnamed_ones_are_not():
+    named = quick_design(["a/m", "b/m"], ["en=x.csv", "pl=y.csv"], shots=2, shots_from="d.csv")
+    assert list(named.models) == ["a/m", "b/m"] and not named.decides
+    assert named.benchmarks["items"].shots_from == {"en": "d.csv", "pl": "d.csv"}
+    assert list(named.conditions_of("items")) == ["en", "pl"]
+    unnamed = quick_design(["a/m"], ["dir/x.csv", "dir/y.csv"])
+    assert {b: list(unnamed.conditions_of(b)) for b in unnamed.benchmarks} == {
+        "x": ["x"],
+        "y": ["y"],
+    }
+
+
+@pytest.mark.parametrize("items", [["en=x.csv", "en=y.csv"], ["x.csv", "x.csv"]])
+def test_a_repeat_is_refused(items):
+    with pytest.raises(MlxscoreError, match="twice"):
+        quick_design(["m"], items)
