@@ -66,36 +66,34 @@ def accuracy_by_order(analysis: Analysis) -> Iterator[Chart]:
 
 
 def letters(analysis: Analysis) -> Iterator[Chart]:
-    """The first two conditions, which are the ones that a gap compares."""
-    if "slots" not in analysis.tables or analysis.results["settings"]["continuation"] == "text":
+    """For the first conditions only, where the bars of all would not fit."""
+    tables = analysis.tables
+    if "slots" not in tables or analysis.results["settings"]["continuation"] == "text":
         return
-    for (benchmark, model), slots in _by_model(analysis.tables["slots"]):
-        group = ["condition", "slot", "letter"]
-        shares = slots.group_by(group, maintain_order=True).agg(predicted=pl.mean("share"))
-        if "priors" in analysis.tables:
-            priors = analysis.tables["priors"].filter(benchmark=benchmark, model=model)
-            priors = priors.filter(pl.col("options") == pl.max("options").over("condition"))
-            shares = shares.join(
-                priors.select("condition", "slot", pl.col("prior").alias("content-free prior")),
-                on=["condition", "slot"],
-                how="left",
-                maintain_order="left",
+    for (benchmark, model), slots in _by_model(tables["slots"]):
+        series: dict[str, list[float | None]] = {}
+        groups = slots["letter"].unique().sort()
+        conditions = slots["condition"].unique(maintain_order=True)
+        for condition in conditions[: 2 if "priors" in tables else MAX_BARS]:
+            predicted = (
+                slots.filter(condition=condition)
+                .group_by("slot")
+                .agg(pl.mean("share"))
+                .sort("slot")
             )
-        shown = shares.filter(
-            pl.col("condition").is_in(slots["condition"].unique(maintain_order=True)[:2].to_list())
-        )
-        plot = grouped_bars(
-            [
-                f"{letter}\n{condition[:8]}"
-                for condition, letter in shown["condition", "letter"].rows()
-            ]
-            if shown.height <= 10
-            else shown["letter"].to_list(),
-            shown.select(pl.exclude(group) * 100).to_dict(as_series=False),
-            "Share (%)",
-        )
-        conditions = ", then ".join(shown["condition"].unique(maintain_order=True))
-        yield Chart(plot, f"{model} on {benchmark}: {conditions}.")
+            shares = {"predicted": predicted["share"]}
+            if "priors" in tables:
+                prior = tables["priors"].filter(
+                    benchmark=benchmark, model=model, condition=condition
+                )
+                shares["content-free prior"] = prior.filter(options=predicted.height)["prior"]
+            series |= {
+                f"{condition}: {name}": (100 * share)
+                .extend_constant(None, len(groups) - len(share))
+                .to_list()
+                for name, share in shares.items()
+            }
+        yield Chart(grouped_bars(groups.to_list(), series, "Share (%)"), f"{model} on {benchmark}.")
 
 
 def turnover(analysis: Analysis) -> Iterator[Chart]:

@@ -22,6 +22,8 @@ def summary(analysis: Analysis) -> RenderableType:
         blocks.append(_accuracies(results, own))
         if note := _without_position_dependent(results, own, position_free):
             blocks.append(note)
+    if shown and not any(cell["position_dependent"] for cell in results["diagnostics"]):
+        blocks.append('No item has an option such as "both A and B", which rotation falsifies.')
     blocks += [words.legend(results), *words.cautions(analysis)]
     if results["decisions"]:
         blocks += _verdict(results)

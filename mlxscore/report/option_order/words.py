@@ -116,8 +116,8 @@ def cautions(analysis: Analysis) -> list[str]:
         )
     ties = leading.group_by("endpoint", maintain_order=True).agg(pl.sum("ties", "near_ties"))
     found += [
-        f"{endpoints(results)[endpoint]} predictions won by under 1e-4, which rebatching can turn: "
-        f"{count(near)}. Ties among them, which go to the first option: {count(tied)}."
+        f"{endpoints(results)[endpoint]}: {count(near)} of the margins are under 1e-4, which "
+        f"rebatching can turn; {count(tied)} of those are ties, which go to the first option."
         for endpoint, tied, near in ties.rows()
         if near
     ]

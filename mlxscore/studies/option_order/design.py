@@ -15,6 +15,14 @@ AnswerFormat = Literal["letter", "zero-based", "one-based", "text"]
 ModelRole = Literal["base", "continued", "transplanted"]
 ConditionRole = Literal["source", "target", "source_swapped", "target_swapped", "assisted"]
 
+# The role of the model that a rule about a contrast is filed under.
+_SUBJECTS = {
+    "narrowing": "continued",
+    "target_access": "continued",
+    "erosion": "continued",
+    "transplant": "transplanted",
+}
+
 
 class Model(ModelSpec):
     role: ModelRole | None = None  # its place in the contrasts
@@ -23,8 +31,12 @@ class Model(ModelSpec):
 class Benchmark(Section):
     # By language: a file, a folder, a glob or `hf://datasets/OWNER/NAME@REVISION/PATH`.
     sources: dict[str, str] = Field(min_length=1)
-    shots_from: dict[str, str] = Field({})  # by language; without it, shots come from the source
-    columns: dict[str, str] = Field({})  # a field, such as `question`, to the file's name for it
+    shots_from: dict[str, str] = Field(
+        default={}
+    )  # by language; without it, shots come from the source
+    columns: dict[str, str] = Field(
+        default={}
+    )  # a field, such as `question`, to the file's name for it
     answer_format: AnswerFormat | None = None
     sample: PositiveInt | None = None  # pairs drawn before any is dropped; None takes all
     seed: int = 42
@@ -64,8 +76,10 @@ class Condition(Rendering):
 
 class Intervals(Section):
     method: Literal["cluster", "published"] = "cluster"
-    draws: int = Field(10_000, ge=1_000, le=100_000)  # of clusters
-    pair_draws: int = Field(2_000, ge=1_000, le=100_000)  # of pairs, for the published method
+    draws: int = Field(default=10_000, ge=1_000, le=100_000)  # of clusters
+    pair_draws: int = Field(
+        default=2_000, ge=1_000, le=100_000
+    )  # of pairs, for the published method
     seed: NonNegativeInt = 42
 
 
@@ -74,7 +88,7 @@ class Design(Section):
     models: dict[str, Model] = Field(min_length=1)
     dtype: Dtype = "float32"
     benchmarks: dict[str, Benchmark] = Field(min_length=1)
-    templates: dict[str, Template] = Field({"en": ENGLISH})
+    templates: dict[str, Template] = Field(default={"en": ENGLISH})
     conditions: dict[str, Condition] = Field(min_length=1)
     orders: Orders = "cyclic"
     continuation: Continuation = "letter"
@@ -130,6 +144,15 @@ class Design(Section):
         for figure in (*self.published.counts, *self.published.recoveries, *self.published.labels):
             _require("published", "model", figure.model, self.models)
             _require("published", "benchmark", figure.benchmark, self.benchmarks)
+        for given in self.published.labels:
+            if given.rule == "floor":
+                where, cells = "A published floor label", self.condition_roles.values()
+                _require(where, "condition", given.condition or "", cells)
+            if (role := _SUBJECTS.get(given.rule)) and self.model_roles.get(role) != given.model:
+                raise ValueError(
+                    f"A published {given.rule} label names the model {given.model!r}. "
+                    f"Name the model whose role is {role!r}."
+                )
         return self
 
     @model_validator(mode="after")
@@ -144,12 +167,12 @@ class Design(Section):
                 'scores one order. Set orders = "cyclic" with a continuation that shows the '
                 "options, or remove the conditions' roles."
             )
-        for role, name in self.condition_roles.items():
+        for name in self.condition_roles.values():
             for benchmark in self.benchmarks:
                 if name not in self.conditions_of(benchmark):
                     raise ValueError(
                         f"benchmarks.{benchmark}.sources lacks a language of conditions.{name}, "
-                        f"which has the role {role!r}. Add the source, or remove the role."
+                        "which has a role. Add the source, or remove the role."
                     )
         return self
 

@@ -148,13 +148,13 @@ def _estimate(
     if quantity.name == "accuracy" and draws is not None:
         effective_n = n / max(1, design_effect(sums[:, 1], sums[:, 0]))
         return Estimate(n, value, *wilson_interval(terms[0] / n, effective_n))
-    interval = _percentiles(draws)
+    low, high = _percentiles(draws)
     if quantity.name != "gap":
-        return Estimate(n, value, *interval)
+        return Estimate(n, value, low, high)
     forward, reverse = int((tally[:, 1] > 0).sum()), int((tally[:, 1] < 0).sum())
     if draws is not None and not clustered:
-        interval = paired_interval(forward, reverse, n)
-    return Estimate(n, value, *interval, forward, reverse, sign_test(forward, reverse))
+        low, high = paired_interval(forward, reverse, n)
+    return Estimate(n, value, low, high, forward, reverse, sign_test(forward, reverse))
 
 
 def _shift(

@@ -22,7 +22,8 @@ _KINDS = {
 
 def read_published(design: Design, root: Path) -> tuple[pl.DataFrame, list[str]]:
     """The "published" table, empty if the design names no files, and notes on what was left out."""
-    frames, notes = [PUBLISHED.to_frame()], []
+    frames = [PUBLISHED.to_frame()]
+    notes: list[str] = []
     for name in design.published.scores:
         table = read_table(root / name)
         notes += table.notes

@@ -58,12 +58,12 @@ DROPPED = pl.Schema({"benchmark": pl.String, "item_id": pl.String, "reason": pl.
 # "published": others' identity-order scores, one row per cell and item. Absent if there are none.
 PUBLISHED = pl.Schema(
     {
-        "model": pl.String,
-        "benchmark": pl.String,
-        "condition": pl.String,
-        "item_id": pl.String,
-        "gold": pl.Int32,
-        "predicted": pl.Int32,
+        "model": pl.String(),
+        "benchmark": pl.String(),
+        "condition": pl.String(),
+        "item_id": pl.String(),
+        "gold": pl.Int32(),
+        "predicted": pl.Int32(),
         "logprobs": pl.List(pl.Float64),
     }
 )

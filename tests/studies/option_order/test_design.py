@@ -4,6 +4,8 @@ from mlxscore.errors import MlxscoreError
 from mlxscore.studies.option_order import Design, quick_design
 from tests.studies.option_order.simulated import design_of, shipped_design
 
+LABEL = {"benchmark": "quiz", "model": "base"}
+
 
 def test_the_shipped_design_spells_out_the_defaults_and_survives_the_manifest():
     design, demo = shipped_design(), shipped_design("demo")
@@ -21,6 +23,8 @@ def test_the_shipped_design_spells_out_the_defaults_and_survives_the_manifest():
         ({"models": {name: {"path": name, "role": "base"} for name in "ab"}}, "2 models"),
         ({"thresholds": {"gap_large": {"value": 0.01, "origin": "assumed"}}}, "above gap_large"),
         ({"published": {"tags": {"x": "arm_c"}}}, "arm_c"),
+        ({"published": {"labels": [LABEL | {"rule": "floor", "label": "floor"}]}}, "condition"),
+        ({"published": {"labels": [LABEL | {"rule": "erosion", "label": "mixed"}]}}, "continued"),
     ],
 )
 def test_a_design_that_contradicts_itself_is_refused(keys, message):

@@ -4,6 +4,7 @@ import pytest
 from scipy.stats import binomtest, norm
 
 from mlxscore.report import csv_bytes
+from mlxscore.stats.intervals import paired_interval
 from mlxscore.studies.option_order import estimates
 from mlxscore.studies.option_order.quantities import quantities
 from tests.studies.option_order.simulated import (
@@ -76,7 +77,7 @@ def test_the_gaps_interval_covers_the_truth_when_items_are_clustered():
         answers = keys.with_columns(correct=correct)
         (found,) = estimates.estimate([gap], items, answers, design.intervals).values()
         covered += found.low <= truth <= found.high
-        low, high = estimates.paired_interval(found.forward, found.reverse, found.n)
+        low, high = paired_interval(found.forward, found.reverse, found.n)
         covered_by_wald += low <= truth <= high
     assert 0.93 <= covered / runs <= 0.97
     assert covered_by_wald / runs < 0.9
