@@ -52,8 +52,8 @@ def kill_criterion(results: Record) -> str:
     if largest is None:
         return ""
     shift = (
-        f"The largest shift from identity to marginalised is {points(largest['estimate'])} points "
-        f"({largest['benchmark']}, {largest['model']}, {subject(largest)})."
+        f"The largest shift from identity to marginalised is {value(largest, 'shift')} points "
+        f"({largest['model']} on {largest['benchmark']}, {subject(largest)})."
     )
     if met is None:
         return shift
@@ -110,9 +110,10 @@ def cautions(analysis: Analysis) -> list[str]:
         found.append("An estimate on fewer than 10 passages or items has no interval.")
     identity = cells.filter(endpoint="identity")
     if flagged := identity["reaches_constant_letter"].sum():
+        constant = "option" if "per_token" in endpoints(results) else "letter"
         found.append(
-            f"In {flagged} of {identity.height} cells, marked *, always giving one letter would "
-            "score within the interval or above it."
+            f"In {flagged} of {identity.height} cells, marked *, always giving one {constant} "
+            "would score within the interval or above it."
         )
     ties = leading.group_by("endpoint", maintain_order=True).agg(pl.sum("ties", "near_ties"))
     found += [
