@@ -1,13 +1,19 @@
 """A chat template, applied to one turn of the user's and the assistant's answer."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 
 from mlxscore.errors import MlxscoreError
 from mlxscore.tokens.control import ControlTokens
 
 # Rendered in place of real messages, to see what the template writes around them.
 _QUESTION, _ANSWER = "mlxscore-question", "mlxscore-answer"
+# Some templates print the date. Scores must not change overnight, so it is always the day that
+# Llama 3 has as its default.
+_TODAY = date(2024, 7, 26)
+_PRINTS_DATE = re.compile(r"""strftime_now\(\s*((["']).*?\2)\s*\)""")
 
 
 @dataclass(frozen=True)
@@ -67,7 +73,7 @@ def _render(template: str, roles: Mapping[str, str], dialogues: list[list[str]])
     try:
         rendered, _ = render_jinja_template(
             conversations,
-            chat_template=template,
+            chat_template=_PRINTS_DATE.sub(lambda call: _TODAY.strftime(call[1]), template),
             add_generation_prompt=len(dialogues[0]) == 1,
             **roles,
         )

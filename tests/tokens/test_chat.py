@@ -115,3 +115,10 @@ def test_item_text_cannot_end_its_turn(loaded):
 def test_a_template_that_cannot_serve_is_refused(loaded, template, message):
     with pytest.raises(MlxscoreError, match=message):
         ids_of(replace(loaded("unigram"), chat_template=template), "the", " A", chat=True)
+
+
+def test_a_template_prints_the_same_date_on_every_day(loaded):
+    template = "{{ strftime_now('%d %b %Y') }}: {{ messages[0].content }}"
+    tokenizer = replace(loaded(SMOL), chat_template=template)
+    [ids] = encode_contexts(tokenizer, [Prompt("", "Hi", ("A",))], Encoding(chat=True))
+    assert tokenizer.decode(ids) == "26 Jul 2024: Hi"
