@@ -60,7 +60,7 @@ class Task:
     def run(self, engine: Engine, indices: Indices) -> Iterator[tuple[pl.DataFrame, int]]:
         """Rows of `request` and its results as they finish, with the work that each took."""
         if self.job.generate_tokens:
-            return self._generate(engine, indices, self.job.generate_tokens)
+            return self._generate(engine, indices)
         return self._score(engine, indices)
 
     def _score(self, engine: Engine, indices: Indices) -> Iterator[tuple[pl.DataFrame, int]]:
@@ -75,14 +75,17 @@ class Task:
                 }
                 yield pl.DataFrame(rows), done.tokens
 
-    def _generate(
-        self, engine: Engine, indices: Indices, most: int
-    ) -> Iterator[tuple[pl.DataFrame, int]]:
+    def _generate(self, engine: Engine, indices: Indices) -> Iterator[tuple[pl.DataFrame, int]]:
         """Scoring costs little beside generation, so each example is scored as it finishes."""
         tokenizer = self.model.tokenizer
         prompts = [self.job.prompts[index] for index in indices.tolist()]  # one continuation each
         contexts = tokens.encode_contexts(tokenizer, prompts, _encoding(self.job))
-        room = [min(most, self.model.checkpoint.context_length - len(c) + 1) for c in contexts]
+        room = [
+            min(
+                self.job.generate_tokens[index], self.model.checkpoint.context_length - len(ids) + 1
+            )
+            for index, ids in zip(indices.tolist(), contexts, strict=True)
+        ]
         for place, generated in engine.generate(contexts, tokenizer.stop_ids, room):
             rows = pl.concat(rows for rows, _ in self._score(engine, indices[place : place + 1]))
             text = tokenizer.decode(generated)

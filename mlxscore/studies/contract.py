@@ -45,9 +45,9 @@ class Job:
     dtype: Dtype = "float32"
     chat: bool = False
     end_of_turn: bool = False
-    # Generate greedily after each context too, up to this many tokens. Adds `generated`, the
-    # text, and `exact_match`: whether it equals the continuation, outer whitespace aside.
-    generate_tokens: int | None = None
+    # Generate greedily after each context too, up to its number of tokens. Adds `generated`,
+    # the text, and `exact_match`: whether it equals the continuation, outer whitespace aside.
+    generate_tokens: Sequence[int] = ()
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,7 @@ def test_every_arm_scores_both_halves(tmp_path):
     assert [job.adapter for job in jobs] == [None, "adapters/a", "adapters/b"]
     assert jobs[1].keys.row(10) == ("run", "a-s1", "a", 1, "b", "b0", "b0")
     assert (jobs[1].prompts[10].context, jobs[1].prompts[10].continuations) == ("b 0", (" ok",))
-    assert {(j.chat, j.end_of_turn, j.generate_tokens) for j in jobs} == {(True, True, 256)}
+    assert {(j.chat, j.end_of_turn, *set(j.generate_tokens)) for j in jobs} == {(True, True, 256)}
 
 
 @pytest.mark.parametrize(

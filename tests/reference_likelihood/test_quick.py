@@ -45,10 +45,10 @@ def test_the_difference_is_paired_and_each_example_weighs_the_same(examples):
 
 def test_generation_is_on_request_and_long_enough_for_every_reference(examples):
     (plain,) = plan(quick_design("model", str(examples)), examples.parent).jobs
-    assert (plain.chat, plain.end_of_turn, plain.generate_tokens) == (False, False, None)
+    assert (plain.chat, plain.end_of_turn, plain.generate_tokens) == (False, False, ())
     design = quick_design("model", str(examples), chat=True, exact_match=True)
     (job,) = plan(design, examples.parent).jobs
-    assert job.chat and job.end_of_turn and job.generate_tokens > 48
+    assert job.chat and job.end_of_turn and max(job.generate_tokens) > 48
 
 
 def test_an_adapter_cannot_take_the_name_of_the_base():

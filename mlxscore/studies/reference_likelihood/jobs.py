@@ -89,7 +89,7 @@ def _jobs(design: Design, run: Run, examples: pl.DataFrame) -> Iterator[Job]:
             dtype=design.dtype,
             chat=design.chat,
             end_of_turn=design.end_of_turn,
-            generate_tokens=design.generate_tokens,
+            generate_tokens=[design.generate_tokens] * len(prompts),
         )
 
 

@@ -69,7 +69,7 @@ def plan_quick(design: QuickDesign, root: Path) -> Plan:
     examples = read_examples(design.examples, root, design.columns)
     prompts = prompts_of(examples.frame, design.examples)
     # A token is at least a byte, so no output that could match is cut short.
-    longest = examples.frame.select(pl.col("reference").str.len_bytes().max()).item()
+    room = (examples.frame["reference"].str.len_bytes() + OUTER_WHITESPACE).to_list()
     jobs = [
         Job(
             arm,
@@ -80,7 +80,7 @@ def plan_quick(design: QuickDesign, root: Path) -> Plan:
             dtype=design.dtype,
             chat=design.chat,
             end_of_turn=design.chat,
-            generate_tokens=longest + OUTER_WHITESPACE if design.exact_match else None,
+            generate_tokens=room if design.exact_match else (),
         )
         for arm, adapter in design.arms.items()
     ]
