@@ -15,7 +15,7 @@ from mlxscore.requests import TokenIds
 class Limits:
     """What bounds a batch. No limit changes a score by more than rounding."""
 
-    tokens: int = 2048  # enough for a matmul to repay reading its weights
+    tokens: int = 2048  # enough for a large matmul to repay reading its weights
     row_length: int = 64  # short rows keep key sets short: attention pays for masked keys too
     gathered_keys: int = 1 << 15  # rows times keys; deep trees get fewer, longer rows
     mask_cells: int = 1 << 25  # tokens times keys; very deep trees get fewer tokens
@@ -35,7 +35,7 @@ class Batch:
     def mask_within(self, window: int) -> NDArray[np.bool_]:
         """The mask of a sliding-window layer. A token's visible keys are one per position."""
         key_positions = self.mask.cumsum(-1, dtype=np.int32) - 1
-        return self.mask & (self.positions[:, :, None] - key_positions < window)
+        return np.where(self.positions[:, :, None] - key_positions < window, self.mask, False)
 
 
 def cut(tree: Tree, limits: Limits) -> Iterator[Batch]:

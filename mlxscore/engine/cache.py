@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import mlx.core as mx
+import numpy as np
 
 from mlxscore.engine.batches import Batch
 
@@ -25,9 +26,10 @@ class Layout:
         self._masks: dict[int | None, mx.array] = {}
 
     def mask(self, window: int | None) -> mx.array:
+        """[rows, 1, length, keys]"""
         if window not in self._masks:
             mask = self.batch.mask if window is None else self.batch.mask_within(window)
-            self._masks[window] = mx.array(mask[:, None])  # [rows, 1, length, keys]
+            self._masks[window] = mx.array(mask.view(np.uint8)[:, None], mx.bool_)
         return self._masks[window]
 
 
@@ -50,7 +52,7 @@ class TreeCache:
         """From each row's own [rows, heads, length, size] to all that it sees, [.., keys, size]."""
         pool = [own.transpose(0, 2, 1, 3).flatten(0, 1) for own in (keys, values)]
         if self._kept:
-            pool = [mx.concatenate(pair) for pair in zip(self._kept, pool, strict=True)]
+            pool = [mx.concatenate([old, new]) for old, new in zip(self._kept, pool, strict=True)]
         self._kept = [part[self.layout.keep] for part in pool] if self.layout.keep.size else []
         mx.async_eval(self._kept)  # or every layer's pool would stay alive to the batch's end
         return [part[self.layout.sources].transpose(0, 2, 1, 3) for part in pool]

@@ -7,6 +7,7 @@ from itertools import chain, pairwise
 import mlx.core as mx
 import mlx.nn as nn
 import numpy as np
+from mlx.utils import tree_flatten
 from numpy.typing import NDArray
 
 from mlxscore.engine import cpu
@@ -15,6 +16,8 @@ from mlxscore.engine.device import on_gpu, prepare_device
 from mlxscore.engine.routes import choose_route
 from mlxscore.engine.tree import Indices
 from mlxscore.requests import Request, Score, TokenIds
+
+SMALL_MODEL_BYTES = 1 << 31
 
 
 @dataclass(frozen=True)
@@ -42,11 +45,12 @@ class Engine:
         *,
         pack: bool = True,
         leaves: bool | None = None,
-        limits: Limits = Limits(),  # noqa: B008  # frozen
+        limits: Limits | None = None,
     ) -> None:
         """`leaves` turns the tuned CPU leaves on or off; by default they run where they help."""
         prepare_device()
         leaves = cpu.is_needed() if leaves is None else leaves
+        limits = limits or _limits_for(model)
         self._route = choose_route(model, pack=pack, leaves=leaves, limits=limits)
 
     @property
@@ -116,3 +120,9 @@ class Engine:
                 raise NonFiniteScore(index)
         if suspects.size:
             raise NonFiniteScore(int(suspects[0]))
+
+
+def _limits_for(model: nn.Module) -> Limits:
+    """Small matrices need more tokens to reach full speed, and leave the memory for them."""
+    size = sum(tensor.nbytes for _, tensor in tree_flatten(model.parameters()))
+    return Limits(tokens=2 * Limits.tokens) if size < SMALL_MODEL_BYTES else Limits()

@@ -60,7 +60,8 @@ class Head:
         """For each read, the target's log-probability and whether it is the most likely token."""
         rows = np.unique(reads.nodes, return_inverse=True)[1]
         by_row = Reads(rows, reads.targets, reads.requests)
-        logprobs, greedy = [], []
+        logprobs: list[mx.array] = []
+        greedy: list[mx.array] = []
         start = 0
         while start < len(hidden):
             mx.eval(logprobs[-1:])  # frees the last chunk's logits before the next are made

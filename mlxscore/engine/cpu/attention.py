@@ -1,5 +1,6 @@
 """Attention in small tiles, each over only the keys that one of its queries may see."""
 
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,14 +10,15 @@ from numpy.typing import NDArray
 
 from mlxscore.engine.cpu.workers import Floats, output, spread, view
 
-TILE_QUERIES = 48
+# A tile wastes the masked half of its own keys, and a small one makes slow matmuls.
+TILE_QUERIES, KEYS_A_QUERY = (32, 128), 8
 HIDDEN = np.float32(-1e30)  # finite, so that a padded query that sees nothing makes no NaN
 
 
 class Tile(NamedTuple):
     row: int
     queries: slice
-    keys: NDArray[np.intp]
+    keys: NDArray[np.intp] | slice
     bias: Floats  # [last keys, queries]; every query sees the keys before these
 
 
@@ -89,7 +91,7 @@ def _tiles(same: SameMask, rows: int, length: int, keys: int) -> list[Tile]:
     mask = np.broadcast_to(mask, (rows, 1, length, keys))[:, 0]
 
     tiles = []
-    step = -(-length // -(-length // TILE_QUERIES))  # equal tiles
+    step = math.ceil(length / math.ceil(length / np.clip(keys // KEYS_A_QUERY, *TILE_QUERIES)))
     for row in range(rows):
         for start in range(0, length, step):
             span = slice(start, start + step)
@@ -97,5 +99,8 @@ def _tiles(same: SameMask, rows: int, length: int, keys: int) -> list[Tile]:
             if seen.size:
                 visible = mask[row, span][:, seen].T
                 bias = np.where(visible[visible.all(1).argmin() :], np.float32(0), HIDDEN)
-                tiles.append(Tile(row, span, seen, bias))
+                unbroken = seen[-1] - seen[0] == len(seen) - 1  # then they need no gathering
+                tiles.append(
+                    Tile(row, span, slice(seen[0], seen[-1] + 1) if unbroken else seen, bias)
+                )
     return tiles

@@ -13,7 +13,7 @@ from threadpoolctl import ThreadpoolController
 
 Floats = NDArray[np.float32]
 
-CACHED_FLOATS = 1 << 15  # a few arrays of this size stay in a core's L2 cache between passes
+CACHED_FLOATS = 1 << 16  # small enough to stay cached between passes, large enough to repay a call
 SMALL_FLOATS = 1 << 16  # work on fewer is done before another thread could wake
 
 
