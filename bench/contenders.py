@@ -5,6 +5,7 @@ Every function here runs in a process of its own, and imports only its own libra
 
 import ctypes
 import ctypes.util
+import io
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -12,6 +13,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
 
+Prompts = list[tuple[str, list[str]]]  # contexts, each with its continuations
 Pairs = list[tuple[str, str]]
 Scorer = Callable[[Pairs], list[float]]
 
@@ -45,6 +47,7 @@ def _reference(folder: Path, _: int) -> Scorer:
 
 
 def _through_harness(model: object) -> Scorer:
+    sys.stderr = io.StringIO()  # its progress bars
     return lambda pairs: [
         logprob for logprob, _ in model.loglikelihood([SimpleNamespace(args=p) for p in pairs])
     ]
@@ -60,6 +63,7 @@ def _lm_eval(dtype: str, folder: Path, batch_size: int) -> Scorer:
 
 def _mlx_lm(folder: Path, _: int) -> Scorer:
     # Loaded before MLX, the system's OpenBLAS takes the place of the wheel's reference BLAS.
+    assert "mlx.core" not in sys.modules
     if sys.platform == "linux" and (blas := ctypes.util.find_library("openblas")):
         ctypes.CDLL(blas, ctypes.RTLD_GLOBAL)
     import mlx.core as mx

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bench.workloads import Prompts
+from bench.contenders import Prompts
 
 SHAPES = [(4096, 4096, 4096), (2048, 1536, 8960)]
 

@@ -8,14 +8,14 @@ from statistics import median
 
 import numpy as np
 
-from bench.contenders import CONTENDERS, OURS, REFERENCE
+from bench.contenders import CONTENDERS, OURS, REFERENCE, Prompts
 from bench.floor import count_work
 from bench.turns import Timing, in_own_process, take_turn
-from bench.workloads import Prompts, label
+from bench.workloads import label
 
 BATCH_SIZES = (1, 4, 16)
 # A peer is stopped at this many times our time. Without 16-bit hardware, bfloat16 takes 50.
-EXACT_PATIENCE, INEXACT_PATIENCE = 30, 4
+EXACT_PATIENCE, INEXACT_PATIENCE = 20, 4
 
 
 @dataclass

@@ -10,8 +10,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.contenders import CONTENDERS
-from bench.workloads import Prompts
+from bench.contenders import CONTENDERS, Prompts
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from bench.contenders import Prompts
 from bench.shapes import save_qwen_shape
 from mlxscore import MlxscoreError, checkpoints, hub
 from mlxscore.studies import option_order
@@ -14,9 +15,6 @@ from mlxscore.studies import option_order
 SMALL, LARGE = "HuggingFaceTB/SmolLM2-135M", "Qwen/Qwen2.5-1.5B"
 DATA = os.environ.get("MLXSCORE_TEST_DATA")
 SUBJECT = "astronomy"  # 5-shot MMLU has one header for a subject's hundreds of questions
-
-# A context and its continuations.
-Prompts = list[tuple[str, list[str]]]
 
 
 class Workload(NamedTuple):

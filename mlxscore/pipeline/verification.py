@@ -54,8 +54,11 @@ def verify(model: str | Path) -> Verification:
     elif "quantization" in opened.checkpoint.config:
         notes.append("torch cannot read MLX's quantised weights, so it was not compared.")
     else:
+        from transformers.utils.logging import disable_progress_bar
+
         from mlxscore.reference import load_reference, reference_logprobs
 
+        disable_progress_bar()
         others["torch"] = reference_logprobs(load_reference(opened.checkpoint.folder), requests)
 
     lengths = [len(request.continuation) for request in requests]

@@ -20,4 +20,5 @@ def summary(costs: pl.DataFrame, examples: Mapping[str, Prompt]) -> RenderableTy
     ]
     rows = [(job, *(f"{count:,}" for count in counts)) for job, *counts in costs.iter_rows()]
     headers = [column.replace("_", " ") for column in costs.columns]
-    return terminal.stack(*shown, terminal.table("To score", headers, rows), "Nothing was scored.")
+    table = terminal.table("To score", headers, rows) if rows else "No run needs a model."
+    return terminal.stack(*shown, table, "Nothing was scored.")
