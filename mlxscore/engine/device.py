@@ -1,5 +1,7 @@
 """Setting up the device that MLX runs on."""
 
+import sys
+
 import mlx.core as mx
 
 # MLX keeps freed buffers by size, so batches of varying shapes would grow its cache without end.
@@ -8,6 +10,10 @@ CPU_CACHE_BYTES, GPU_CACHE_BYTES = 3 << 27, 1 << 31
 
 def on_gpu() -> bool:
     return mx.default_device() == mx.gpu
+
+
+def needs_leaves() -> bool:
+    return sys.platform == "linux" and not on_gpu()
 
 
 def prepare_device() -> None:

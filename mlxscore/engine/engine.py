@@ -10,9 +10,8 @@ import numpy as np
 from mlx.utils import tree_flatten
 from numpy.typing import NDArray
 
-from mlxscore.engine import cpu
 from mlxscore.engine.batches import Limits
-from mlxscore.engine.device import on_gpu, prepare_device
+from mlxscore.engine.device import needs_leaves, on_gpu, prepare_device
 from mlxscore.engine.routes import choose_route
 from mlxscore.engine.tree import Indices
 from mlxscore.requests import Request, Score, TokenIds
@@ -49,8 +48,8 @@ class Engine:
     ) -> None:
         """`leaves` turns the tuned CPU leaves on or off; by default they run where they help."""
         prepare_device()
-        leaves = cpu.is_needed() if leaves is None else leaves
-        limits = limits or _limits_for(model)
+        leaves = needs_leaves() if leaves is None else leaves
+        limits = limits or _limits_for(model, leaves)
         self._route = choose_route(model, pack=pack, leaves=leaves, limits=limits)
 
     @property
@@ -122,7 +121,11 @@ class Engine:
             raise NonFiniteScore(int(suspects[0]))
 
 
-def _limits_for(model: nn.Module) -> Limits:
-    """Small matrices need more tokens to reach full speed, and leave the memory for them."""
-    size = sum(tensor.nbytes for _, tensor in tree_flatten(model.parameters()))
-    return Limits(tokens=2 * Limits.tokens) if size < SMALL_MODEL_BYTES else Limits()
+def _limits_for(model: nn.Module, leaves: bool) -> Limits:
+    small = sum(each.nbytes for _, each in tree_flatten(model.parameters())) < SMALL_MODEL_BYTES
+    return Limits(
+        # Small matrices need more tokens to reach full speed, and leave the memory for them.
+        tokens=Limits.tokens * (2 if small else 1),
+        # The leaves skip masked keys, so longer rows cost them nothing, and gather less.
+        row_length=Limits.row_length * (4 if leaves else 1),
+    )

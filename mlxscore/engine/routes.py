@@ -8,7 +8,6 @@ import mlx.core as mx
 import mlx.nn as nn
 import numpy as np
 
-from mlxscore.engine import cpu
 from mlxscore.engine.batches import Limits
 from mlxscore.engine.device import drop_stale_buffers
 from mlxscore.engine.head import Head, PassThrough, normalise, split_head
@@ -50,13 +49,16 @@ class Route:
 
 def choose_route(model: nn.Module, *, pack: bool, leaves: bool, limits: Limits) -> Route:
     """mlx-lm has over a hundred model classes, so each faster route has to prove itself."""
-    normalise_logits = cpu.normalise if leaves else normalise
-    # Stock but for its matmuls, without which a probe of a large model would take a minute.
-    stock = cpu.with_fast_matmul(model) if leaves else model
+    stock, tuned, normalise_logits = model, model, normalise
+    if leaves:
+        from mlxscore.engine import cpu  # needs numba, which a Mac does without
+
+        # Stock but for its matmuls, without which a probe of a large model would take a minute.
+        stock, tuned = cpu.with_fast_matmul(model), cpu.with_leaves(model)
+        normalise_logits = cpu.normalise
     whole = Route(stock, PlainKernel(stock, limits), Head(PassThrough(), normalise_logits))
     expected, tolerance = _probe(whole)
 
-    tuned = cpu.with_leaves(model) if leaves else model
     body, head = split_head(tuned)
     split = Route(tuned, PlainKernel(body, limits), Head(head, normalise_logits))
 

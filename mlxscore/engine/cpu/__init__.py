@@ -6,27 +6,21 @@ MLX's gradients, so nothing can be trained through them.
 """
 
 import copy
-import sys
 from functools import cache
 from types import FunctionType
 
-import mlx.core as mx
 import mlx.nn as nn
 
 from mlxscore.engine.cpu import attention, matmul, mlp, pointwise, rope
 from mlxscore.engine.cpu.pointwise import normalise
 
-__all__ = ["is_needed", "normalise", "with_fast_matmul", "with_leaves"]
+__all__ = ["normalise", "with_fast_matmul", "with_leaves"]
 
 # The functions that mlx-lm's layers call by these global names.
 FUNCTION_LEAVES = {
     "scaled_dot_product_attention": attention.attend,
     "swiglu": pointwise.swiglu,
 }
-
-
-def is_needed() -> bool:
-    return sys.platform == "linux" and mx.default_device() == mx.cpu
 
 
 def with_fast_matmul(model: nn.Module) -> nn.Module:

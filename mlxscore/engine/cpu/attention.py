@@ -8,6 +8,7 @@ import mlx.core as mx
 import numpy as np
 from numpy.typing import NDArray
 
+from mlxscore.engine.cpu import loops
 from mlxscore.engine.cpu.workers import Floats, output, spread, view
 
 # A tile wastes the masked half of its own keys, and a small one makes slow matmuls.
@@ -74,12 +75,11 @@ def _attend(q: Floats, k: Floats, v: Floats, scale: float, bias: Floats, out: Fl
     # A group's heads share their keys, so they go through one matmul as further queries.
     folded = np.multiply(q.transpose(1, 2, 0, 3), scale, order="C").reshape(groups, -1, size)
     weights = k.swapaxes(0, 1) @ folded.swapaxes(1, 2)  # [groups, keys, heads * queries]
-    weights.reshape(groups, -1, heads, queries)[:, len(k) - len(bias) :] += bias[:, None]
-    weights -= weights.max(1, keepdims=True)
-    np.exp(weights, out=weights)
+    sums = np.empty((groups, heads * queries), np.float32)
+    loops.exponentiate(weights, bias, sums)
     mixed = weights.swapaxes(1, 2) @ v.swapaxes(0, 1)  # [groups, heads * queries, size]
-    sums = (np.ones(len(k), np.float32) @ weights).reshape(groups, heads, queries, 1)
-    np.divide(mixed.reshape(groups, heads, queries, -1), sums, out=out.transpose(1, 2, 0, 3))
+    shape = groups, heads, queries, -1
+    np.divide(mixed.reshape(shape), sums.reshape(shape), out=out.transpose(1, 2, 0, 3))
 
 
 @lru_cache(maxsize=2)  # a model may alternate full and sliding-window layers
@@ -91,14 +91,16 @@ def _tiles(same: SameMask, rows: int, length: int, keys: int) -> list[Tile]:
     mask = np.broadcast_to(mask, (rows, 1, length, keys))[:, 0]
 
     tiles = []
-    step = math.ceil(length / math.ceil(length / np.clip(keys // KEYS_A_QUERY, *TILE_QUERIES)))
+    size = np.clip(mask[:, -1].sum() // rows // KEYS_A_QUERY, *TILE_QUERIES)
+    step = math.ceil(length / math.ceil(length / size))
     for row in range(rows):
         for start in range(0, length, step):
             span = slice(start, start + step)
             seen = np.flatnonzero(mask[row, span].any(0))
             if seen.size:
                 visible = mask[row, span][:, seen].T
-                bias = np.where(visible[visible.all(1).argmin() :], np.float32(0), HIDDEN)
+                partly = np.ascontiguousarray(visible[visible.all(1).argmin() :])
+                bias = np.where(partly, np.float32(0), HIDDEN)
                 unbroken = seen[-1] - seen[0] == len(seen) - 1  # then they need no gathering
                 tiles.append(
                     Tile(row, span, slice(seen[0], seen[-1] + 1) if unbroken else seen, bias)

@@ -4,14 +4,14 @@ import mlx.core as mx
 import mlx.nn as nn
 import numpy as np
 
-from mlxscore.engine.cpu.workers import Floats, output, spread, view
+from mlxscore.engine.cpu.workers import Floats, output, rows_of, spread, view
 
 WIDENED_FLOATS = 1 << 24  # of a narrow or quantised matrix at a time
 FEW_TOKENS = 128
 
 
 def linear(layer: nn.Module, x: mx.array) -> mx.array:
-    inputs = view(x).reshape(-1, x.shape[-1])
+    inputs = rows_of(x)
     features = len(layer.weight)
     result, outputs = output(len(inputs), features)
     bias = view(layer.bias) if "bias" in layer else None

@@ -4,12 +4,13 @@ import mlx.core as mx
 import mlx.nn as nn
 import numpy as np
 
+from mlxscore.engine.cpu import loops
 from mlxscore.engine.cpu.matmul import Linear, multiply
-from mlxscore.engine.cpu.pointwise import gated
-from mlxscore.engine.cpu.workers import CACHED_FLOATS, output, spread, view
+from mlxscore.engine.cpu.workers import output, rows_of, scratch, spread, view
 
 # All that the stock layer's code names: `down_proj(swiglu(gate_proj(x), up_proj(x)))`.
 STOCK_NAMES = ("down_proj", "swiglu", "gate_proj", "up_proj")
+FEATURES_AT_ONCE = 2304  # bounds each thread's scratch space
 
 
 def fits(module: nn.Module) -> bool:
@@ -26,17 +27,17 @@ def fits(module: nn.Module) -> bool:
 
 class GatedMLP(nn.Module):
     def __call__(self, x: mx.array) -> mx.array:
-        inputs = view(x).reshape(-1, x.shape[-1])
+        inputs = rows_of(x)
         gate, up, down = (view(p.weight) for p in (self.gate_proj, self.up_proj, self.down_proj))
-        hidden = np.empty((len(gate), len(inputs)), np.float32)  # [features, tokens]
-        step = max(1, CACHED_FLOATS // len(inputs))
+        hidden = scratch("hidden", len(gate), len(inputs))  # [features, tokens]
 
         def expand(features: slice) -> None:
-            gates = gate[features] @ inputs.T
-            ups = np.matmul(up[features], inputs.T, out=hidden[features])
-            for start in range(0, len(ups), step):
-                rows = slice(start, start + step)
-                gated(gates[rows], ups[rows], out=ups[rows])
+            for start in range(features.start, features.stop, FEATURES_AT_ONCE):
+                part = slice(start, min(start + FEATURES_AT_ONCE, features.stop))
+                gates, ups = scratch("projections", 2, *hidden[part].shape)
+                np.matmul(gate[part], inputs.T, out=gates)
+                np.matmul(up[part], inputs.T, out=ups)
+                loops.swiglu(gates, ups, hidden[part])
 
         spread(expand, len(gate), gate.size + hidden.size)
         result, outputs = output(len(inputs), len(down))

@@ -6,7 +6,8 @@ import mlx.core as mx
 import mlx.nn as nn
 import numpy as np
 
-from mlxscore.engine.cpu.workers import Floats, by_rows, output, view
+from mlxscore.engine.cpu import loops
+from mlxscore.engine.cpu.workers import Floats, output, rows_of, spread
 
 # These turn a position by the same angles however long its text is.
 STATIC_ROPES = {"RoPE", "Llama3RoPE", "YarnRoPE"}
@@ -17,27 +18,26 @@ def swap_in(model: nn.Module) -> None:
     for module in model.modules():
         rope = module.get("rope")
         if type(rope).__name__ in STATIC_ROPES and not rope.traditional:
-            table = tables.setdefault(_measure(rope, 2).tobytes(), Table(rope))
-            module.rope = Rope(rope, table)
+            table = Table(rope)
+            module.rope = Rope(rope, tables.setdefault(table.through(1).tobytes(), table))
 
 
 def _measure(rope: nn.Module, positions: int) -> Floats:
     """The layer's own cosines and sines, scaling included: its rotation of (1, 0)."""
     unit = mx.repeat(mx.array([1.0, 0.0]), rope.dims // 2)
-    return view(rope(mx.tile(unit, (1, 1, positions, 1)))).reshape(positions, 2, -1)
+    return rows_of(rope(mx.tile(unit, (1, 1, positions, 1)))).reshape(positions, 2, -1)
 
 
 class Table:
     """Shared by the layers that rotate alike, and grown on demand."""
 
     def __init__(self, rope: nn.Module) -> None:
-        self._rope = rope
-        self.cos = self.sin = np.empty(0, np.float32)  # [positions, 2, dims / 2]
+        self._rope, self._angles = rope, _measure(rope, 2)
 
-    def reach(self, position: int) -> None:
-        if position >= len(self.cos):
-            cos, sin = _measure(self._rope, 2 * position + 1).swapaxes(0, 1)
-            self.cos, self.sin = np.stack([cos, cos], 1), np.stack([-sin, sin], 1)
+    def through(self, position: int) -> Floats:
+        if position >= len(self._angles):
+            self._angles = _measure(self._rope, 2 * position)
+        return self._angles
 
 
 class Rope(nn.Module):
@@ -52,14 +52,12 @@ class Rope(nn.Module):
 
         positions = (np.broadcast_to(np.array(offset), rows)[:, None] + np.arange(length)).ravel()
         positions = positions.clip(0)  # generation pads on the left, at negative positions
-        self.table.reach(positions.max())
-        inputs = view(x).swapaxes(1, 2).reshape(rows * length, heads, 2, size // 2)
-        result, outputs = output(*inputs.shape)
-
-        def work(tokens: slice) -> None:
-            at = positions[tokens]
-            out = np.multiply(inputs[tokens], self.table.cos[at, None], out=outputs[tokens])
-            out += inputs[tokens, :, ::-1] * self.table.sin[at, None]
-
-        by_rows(work, rows * length, heads * size)
+        table = self.table.through(positions.max())
+        inputs = rows_of(x.swapaxes(1, 2)).reshape(rows * length, heads, 2, size // 2)
+        result, out = output(*inputs.shape)
+        spread(
+            lambda part: loops.rotate(inputs[part], positions[part], table, out[part]),
+            len(out),
+            out.size,
+        )
         return result.reshape(rows, length, heads, size).swapaxes(1, 2).astype(x.dtype)

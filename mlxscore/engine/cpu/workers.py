@@ -1,5 +1,7 @@
 """What all leaves share: numpy views of MLX arrays, and one thread per core."""
 
+import math
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
@@ -13,18 +15,31 @@ from threadpoolctl import ThreadpoolController
 
 Floats = NDArray[np.float32]
 
-CACHED_FLOATS = 1 << 16  # small enough to stay cached between passes, large enough to repay a call
 SMALL_FLOATS = 1 << 16  # work on fewer is done before another thread could wake
+
+_per_thread = threading.local()
 
 
 def view(array: mx.array) -> Floats:
     return np.asarray(array if array.dtype == mx.float32 else array.astype(mx.float32))
 
 
+def rows_of(array: mx.array) -> Floats:
+    return np.ascontiguousarray(view(array)).reshape(-1, array.shape[-1])
+
+
 def output(*shape: int) -> tuple[mx.array, Floats]:
     """A new MLX array, and the view through which to fill it."""
     array = mx.zeros(shape)
     return array, np.asarray(array)
+
+
+def scratch(name: str, *shape: int) -> Floats:
+    """This thread's buffer of that name. Fresh pages in each call cost a tenth of the time."""
+    size, buffers = math.prod(shape), vars(_per_thread)
+    if len(buffers.get(name, ())) < size:
+        buffers[name] = np.empty(size, np.float32)
+    return np.reshape(buffers[name][:size], shape)
 
 
 def spread(work: Callable[[slice], object], count: int, floats: int) -> None:
@@ -52,17 +67,6 @@ def spread(work: Callable[[slice], object], count: int, floats: int) -> None:
             library.set_num_threads(cores)
     for other in others:
         other.result()
-
-
-def by_rows(work: Callable[[slice], object], rows: int, width: int) -> None:
-    """Run `work` on all cores, a few rows at a time, so that its passes hit the cache."""
-    step = max(1, CACHED_FLOATS // width)
-
-    def stretch(part: slice) -> None:
-        for start in range(part.start, part.stop, step):
-            work(slice(start, min(start + step, part.stop)))
-
-    spread(stretch, rows, rows * width)
 
 
 @cache
