@@ -10,7 +10,7 @@ from mlxscore.engine.cpu.workers import output, rows_of, scratch, spread, view
 
 # All that the stock layer's code names: `down_proj(swiglu(gate_proj(x), up_proj(x)))`.
 STOCK_NAMES = ("down_proj", "swiglu", "gate_proj", "up_proj")
-FEATURES_AT_ONCE = 2304  # bounds each thread's scratch space
+FEATURES_AT_ONCE = 4608  # bounds each thread's scratch space
 
 
 def fits(module: nn.Module) -> bool:
