@@ -11,7 +11,7 @@ from bench.reference import load_reference, reference_logprob
 from mlxscore import checkpoints
 from tests.checkpoints.test_adapters import save_peft
 from tests.cli.support import git, refuse, succeed, write_lines
-from tests.reference_likelihood.simulation import organization
+from tests.studies.reference_likelihood.simulation import organization
 
 INSTRUCT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

@@ -10,7 +10,7 @@ from mlxscore.report import csv_bytes
 from mlxscore.report.reference_likelihood import html, summary
 from mlxscore.studies.contract import Evidence
 from mlxscore.studies.reference_likelihood import analyze, quick_design
-from tests.reference_likelihood.simulation import decide, organization, study
+from tests.studies.reference_likelihood.simulation import decide, organization, study
 
 NAME = "<i>[b]$x"
 MANIFEST = {

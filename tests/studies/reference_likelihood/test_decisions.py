@@ -6,7 +6,13 @@ import pytest
 
 from mlxscore.studies.reference_likelihood import analyze
 from mlxscore.studies.reference_likelihood.hypothesis import verdict
-from tests.reference_likelihood.simulation import decide, organization, result, rows_of, study
+from tests.studies.reference_likelihood.simulation import (
+    decide,
+    organization,
+    result,
+    rows_of,
+    study,
+)
 
 RUN = {"name": "run", "organization": "org"}
 

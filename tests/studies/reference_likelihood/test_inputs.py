@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from mlxscore.errors import MlxscoreError
 from mlxscore.studies.reference_likelihood import Design, plan
-from tests.reference_likelihood.simulation import result, study
+from tests.studies.reference_likelihood.simulation import result, study
 
 RUN = {"name": "run", "organization": "org"}
 OWN = "adapter:org-a|org-a|s1"

@@ -5,7 +5,7 @@ import pytest
 
 from mlxscore.errors import MlxscoreError
 from mlxscore.studies.reference_likelihood import analyze, sesoi
-from tests.reference_likelihood.simulation import organization, result, rows_of, study
+from tests.studies.reference_likelihood.simulation import organization, result, rows_of, study
 
 WITHHELD = ("estimate", "low", "high", "pilot_sd", "k_unclamped")
 
