@@ -38,7 +38,10 @@ _NAMED_LETTERS = (
 
 
 def refers_to_positions(option: pl.Expr) -> pl.Expr:
-    """As "all of the above" and "both A and B" do, in English, Polish or German."""
+    """As "all of the above" and "both A and B" do, in English, Polish or German.
+
+    "None of these" means the other options wherever it stands, so moving it does not falsify it.
+    """
     return folded(option).str.contains(
         "(?i)" + "|".join((_ENGLISH, _POLISH, _GERMAN, _NAMED_LETTERS))
     )

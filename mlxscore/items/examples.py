@@ -10,6 +10,7 @@ from mlxscore.errors import MlxscoreError
 from mlxscore.items.fields import label_column, require_known_fields, require_unique, text_column
 from mlxscore.items.sources import find_files
 from mlxscore.items.table import Table, read_table
+from mlxscore.items.text import first_few
 
 FIELDS = ("id", "change_id", "prompt", "reference")
 
@@ -34,7 +35,10 @@ def read_examples(
         .with_columns(pl.col("change_id").fill_null(pl.col("id")))
     )
     require_unique(frame, "id")
-    return Examples(frame.select(FIELDS), notes + [n for table in tables for n in table.notes])
+    notes += [note for table in tables for note in table.notes]
+    if bare := frame.filter(prompt="")["id"].to_list():
+        notes.append(f"{source}: the prompt is empty for {first_few(bare)}.")
+    return Examples(frame.select(FIELDS), notes)
 
 
 def _fields(table: Table, columns: Mapping[str, str]) -> pl.DataFrame:

@@ -2,7 +2,8 @@
 
 import glob
 import re
-from pathlib import Path
+from collections.abc import Sequence
+from pathlib import Path, PurePath
 
 from mlxscore.errors import MlxscoreError
 from mlxscore.items.table import SUFFIXES
@@ -42,6 +43,21 @@ def find_files(source: str, root: Path, split: str = "test") -> tuple[list[Path]
     left = [p.name for p in sorted(set(files) - set(chosen))]
     note = f"{source}: read the {split} split, and not {counted(len(left), 'other file')}"
     return chosen, [f"{note} ({first_few(left, 3)})."] if left else []
+
+
+def short_names(paths: Sequence[str], stems: bool = False) -> dict[str, str]:
+    """Call each path by as few of its last parts as tell it from the others."""
+    parts = [
+        (*path.parent.parts, (path.stem if stems else path.name) or Path(path).resolve().name)
+        for path in map(PurePath, paths)
+    ]
+    for depth in range(1, max(map(len, parts), default=0) + 1):
+        names = [str(PurePath(*each[-depth:])) for each in parts]
+        if len(set(names)) == len(paths):
+            return dict(zip(names, paths, strict=True))
+    if len(set(paths)) < len(paths):
+        raise MlxscoreError(f"{max(paths, key=paths.count)} is given twice. Give it once.")
+    return {path: path for path in paths}
 
 
 def _is_hidden(path: Path) -> bool:

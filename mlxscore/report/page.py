@@ -6,6 +6,7 @@ from typing import Any
 import jinja2
 
 from mlxscore.report import formats
+from mlxscore.report.provenance import without_folders
 
 FORMATS = (
     formats.count,
@@ -29,4 +30,4 @@ def render(template: str, manifest: Mapping[str, Any], **values: object) -> str:
     by_name = {form.__name__: form for form in FORMATS}
     environment.filters.update(by_name)
     environment.globals.update(by_name)
-    return environment.get_template(template).render(manifest=manifest, **values)
+    return environment.get_template(template).render(manifest=without_folders(manifest), **values)

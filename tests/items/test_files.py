@@ -209,3 +209,8 @@ def test_exclusions(tmp_path):
 def test_a_missing_text_file(tmp_path):
     with pytest.raises(MlxscoreError, match=r"design\.toml: No such file"):
         read_text(tmp_path / "design.toml")
+
+
+def test_empty_prompts_are_noted(tmp_path):
+    (tmp_path / "e.csv").write_text("prompt,reference\na,b\n,c\n")
+    assert read_examples("e.csv", tmp_path).notes == ["e.csv: the prompt is empty for 2."]

@@ -1,5 +1,6 @@
 """From a design to prompts: selection, templates, orders and shots."""
 
+import random
 from importlib.resources import files
 from itertools import permutations
 from string import ascii_uppercase
@@ -227,6 +228,7 @@ POSITIONAL = [
 FIXED = [
     "Vitamin A and D", "above average", "No one is above the law", "I and II only", "A", "None",
     "powyżej cieśni tarczycy", "witaminy A i D", "oben auf dem Berg", "all above 50 kg",
+    "None of these", "All of these options.", "Żadne z nich", "keine davon",
 ]  # fmt: skip
 
 
@@ -235,6 +237,20 @@ def test_options_that_refer_to_positions(planned):
     assert options.filter(refers_to_positions(pl.col("text")))["text"].to_list() == POSITIONAL
     result = planned(numbered(2), numbered(2, "pl", q1={"choices": ["a", "b", "c", "A i B"]}))
     assert result.tables["items"]["position_dependent"].to_list() == [False, True] * 2
+
+
+def test_a_limit_counts_kept_pairs_and_a_sample_drawn_ones(planned):
+    order = list(range(9))
+    random.Random(42).shuffle(order)
+    rows = numbered(9, **{f"q{order[n]}": {"question": ""} for n in (1, 7)})
+
+    def kept(**benchmark):
+        found = planned(rows, benchmark=benchmark).tables
+        return {int(name[1:]) for name in found["items"]["item_id"]}, found["dropped"].height
+
+    assert kept(sample=3) == ({order[0], order[2]}, 1)
+    assert kept(limit=3) == ({order[0], order[2], order[3]}, 1)
+    assert kept(limit=8) == (set(order) - {order[1], order[7]}, 2)
 
 
 def test_an_item_is_never_its_own_shot(planned):

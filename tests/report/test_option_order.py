@@ -72,3 +72,33 @@ def test_an_unfinished_run_says_so(finished):
     analysis = analysed(partial, design_of(MOVED), items=items_of(scores))
     for text in (printed(analysis), html(analysis, MANIFEST)):
         assert f"unfinished: {finished} of 1,200" in text and "no answer yet" in text
+
+
+def test_a_negative_gap_is_not_called_just_small():
+    analysis = study({("m", "en"): right(300), ("m", "pl"): right(420)})
+    for text in (printed(analysis), html(analysis, MANIFEST)):
+        assert "small (negative)" in text
+
+
+def test_the_designs_caveat_and_an_interval_of_no_width_are_told():
+    alike = {("m", "en"): right(300), ("m", "pl"): right(300)}
+    analysis = analysed(scores_of(alike), design_of(alike, caveat="Too few."))
+    for text in (printed(analysis), html(analysis, MANIFEST)):
+        assert "Too few." in text and "has no width" in text
+    assert "has no width" not in printed(study(MOVED))
+
+
+def test_the_page_names_no_local_folder():
+    home = "/Users/Ola Nowak/secret"
+    job = dict.fromkeys(["revision", "weights", "tokenizer", "adapter", "dtype"])
+    job |= {"requests": 1, "distinct_tokens": 1}
+    manifest = MANIFEST | {
+        "inputs": {f"{home}/en/q.csv": "1", f"{home}/pl/q.csv": "2", "hf://datasets/a/b/c": "3"},
+        "jobs": {"m": job | {"model": f"{home}/arm"}, "n": job | {"model": "Qwen/Qwen2.5-1.5B"}},
+        "notes": [f"No ids in {home}/a.csv and {home}/b.csv; see N/A in hf://datasets/a/b/c."],
+    }
+    page = html(study(MOVED), manifest)
+    assert "Nowak" not in page and "secret" not in page
+    for kept in ("…/en/q.csv", "…/pl/q.csv", "…/arm", "Qwen/Qwen2.5-1.5B"):
+        assert f"<td>{kept}</td>" in page
+    assert "No ids in …/a.csv and …/b.csv; see N/A in hf://datasets/a/b/c." in page

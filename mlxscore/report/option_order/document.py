@@ -1,10 +1,10 @@
 """`report.html`, for a study and for `mlxscore score`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mlxscore.report.option_order import charts, words
-from mlxscore.report.option_order.rows import rows
+from mlxscore.report.option_order.rows import Row, rows
 from mlxscore.report.page import render
 from mlxscore.studies.contract import Analysis
 
@@ -12,12 +12,19 @@ from mlxscore.studies.contract import Analysis
 def html(analysis: Analysis, manifest: Mapping[str, Any]) -> str:
     results, primary = analysis.results, rows(analysis)
     method = results["settings"]["intervals"]["method"]
+    endpoints = words.endpoints(results)
+
+    def headings(shown: Sequence[Row]) -> dict[str, str]:
+        is_published = any("published" in row.estimates for row in shown)
+        return ({"published": "Published"} if is_published else {}) | endpoints
+
     return render(
         "option_order.html",
         manifest,
         results=results,
         words=words,
-        endpoints=words.endpoints(results),
+        endpoints=endpoints,
+        headings=headings,
         cautions=words.cautions(analysis),
         rows=primary,
         stable=rows(analysis, "stable"),

@@ -23,12 +23,14 @@ def summary(analysis: Analysis) -> RenderableType:
         if note := _without_position_dependent(results, own, position_free):
             blocks.append(note)
     if shown and not any(cell["position_dependent"] for cell in results["diagnostics"]):
-        blocks.append('No item has an option such as "both A and B", which rotation falsifies.')
+        blocks.append('No item has an option such as "both A and B" in English, Polish or German.')
     blocks += [words.legend(results), *words.cautions(analysis)]
     if results["decisions"]:
         blocks += _verdict(results)
     elif shift := words.kill_criterion(results):
         blocks.append(shift)
+    if results["caveat"]:
+        blocks.append(results["caveat"])
     return terminal.stack(*blocks)
 
 
@@ -101,5 +103,5 @@ def _verdict(results: Record) -> Iterator[RenderableType]:
 
 def _decision(decision: Record) -> list[str]:
     cell = f" {decision['condition']}" if decision["rule"] == "floor" else ""
-    labels = (label(decision["labels"].get(name)) for name in ("identity", "marginalised"))
+    labels = (words.decision_label(decision, name) for name in ("identity", "marginalised"))
     return [label(decision["rule"]) + cell, *labels, label(decision["outcome"])]

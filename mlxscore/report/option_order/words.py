@@ -24,6 +24,17 @@ QUANTITIES = {
     "assist_gain": "assist gain",
     "assist_recovery": "assist recovery",
 }
+RULES = {
+    "floor": "Is the accuracy of a cell, one model in one condition, above chance?",
+    "gap_sign": "Is the model more accurate in the source language than in the target?",
+    "gap_size": "How large is that gap?",
+    "narrowing": "Does continued pretraining change the gap?",
+    "target_access": "Does continued pretraining change accuracy in the target language?",
+    "erosion": "Does the gap narrow by a gain in the target language, or a loss in the source?",
+    "transplant": "Does the transplanted vocabulary change the gap?",
+    "scaffold": "Does accuracy change when the prompt's labels are in the other language?",
+    "assist": "How much of the gap is recovered by showing the source item first?",
+}
 _OUTCOMES = {
     "unregistered": "This run was not registered before scoring, so it gives estimates and no "
     "verdict.",
@@ -108,6 +119,15 @@ def cautions(analysis: Analysis) -> list[str]:
     leading = cells.filter(pl.col("endpoint").is_in(list(endpoints(results))))
     if leading["low"].has_nulls():
         found.append("An estimate on fewer than 10 passages or items has no interval.")
+    if any(
+        each["low"] is not None and each["low"] == each["high"]
+        for each in results["quantities"]
+        if each["quantity"] == "gap" and each["endpoint"] in endpoints(results)
+    ):
+        found.append(
+            "A gap's interval has no width where all its pairs came out alike. That understates "
+            "the uncertainty: score more items."
+        )
     identity = cells.filter(endpoint="identity")
     if flagged := identity["reaches_constant_letter"].sum():
         constant = "option" if "per_token" in endpoints(results) else "letter"
@@ -142,6 +162,14 @@ def value(record: Record | None, quantity: str) -> str:
 
 def label(name: str | None) -> str:
     return MISSING if name is None else name.replace("_", " ")
+
+
+def decision_label(decision: Record, endpoint: str) -> str:
+    """The size rule has no bin for a negative gap, and -20 points must not read as just small."""
+    name, found = decision["labels"].get(endpoint), decision["estimates"].get(endpoint)
+    return (
+        "small (negative)" if name == "small" and found and found["estimate"] < 0 else label(name)
+    )
 
 
 def _main_estimate(results: Record) -> str:

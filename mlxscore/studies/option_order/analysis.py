@@ -10,7 +10,7 @@ from mlxscore.studies.option_order.discordant import discordant_sets, discordant
 from mlxscore.studies.option_order.outcome import verdict
 
 _SCORED = {"logprob": pl.Float64(), "tokens": pl.Int32()}
-_SETTINGS = {"study", "continuation", "intervals", "thresholds"}
+_SETTINGS = {"study", "conditions", "continuation", "intervals", "thresholds"}
 
 
 def analyze(design: Design, evidence: Evidence) -> Analysis:
@@ -61,6 +61,7 @@ def analyze(design: Design, evidence: Evidence) -> Analysis:
         **discordant_tables(discordant),
     }
     results = decided | {
+        "caveat": design.caveat,
         "warnings": _warnings(frames["diagnostics"], frames["reproduction"]),
         "settings": design.model_dump(mode="json", include=_SETTINGS)
         | {"orders": design.scored_orders},

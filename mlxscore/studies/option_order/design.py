@@ -6,12 +6,10 @@ from typing import Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
+from mlxscore.items import AnswerFormat, Continuation, Orders
 from mlxscore.studies.contract import Dtype, ModelSpec, Section
 from mlxscore.studies.option_order.rules import Published, Rules, Thresholds
 
-Orders = Literal["cyclic", "identity", "all"]
-Continuation = Literal["letter", "letter-text", "text"]
-AnswerFormat = Literal["letter", "zero-based", "one-based", "text"]
 ModelRole = Literal["base", "continued", "transplanted"]
 ConditionRole = Literal["source", "target", "source_swapped", "target_swapped", "assisted"]
 
@@ -31,14 +29,11 @@ class Model(ModelSpec):
 class Benchmark(Section):
     # By language: a file, a folder, a glob or `hf://datasets/OWNER/NAME@REVISION/PATH`.
     sources: dict[str, str] = Field(min_length=1)
-    shots_from: dict[str, str] = Field(
-        default={}
-    )  # by language; without it, shots come from the source
-    columns: dict[str, str] = Field(
-        default={}
-    )  # a field, such as `question`, to the file's name for it
+    shots_from: dict[str, str] = Field(default={})  # by language; else they come from the source
+    columns: dict[str, str] = Field(default={})  # a field, such as `question`, to its column
     answer_format: AnswerFormat | None = None
     sample: PositiveInt | None = None  # pairs drawn before any is dropped; None takes all
+    limit: PositiveInt | None = None  # stop drawing once this many pairs are kept
     seed: int = 42
     exclusions: str | None = None  # a JSON object from item id to reason
     audit: bool = True  # if false, the exclusions are a frozen list and nothing else is dropped
@@ -77,14 +72,13 @@ class Condition(Rendering):
 class Intervals(Section):
     method: Literal["cluster", "published"] = "cluster"
     draws: int = Field(default=10_000, ge=1_000, le=100_000)  # of clusters
-    pair_draws: int = Field(
-        default=2_000, ge=1_000, le=100_000
-    )  # of pairs, for the published method
+    pair_draws: int = Field(default=2_000, ge=1_000, le=100_000)  # for the published method
     seed: NonNegativeInt = 42
 
 
 class Design(Section):
     study: Literal["option-order"] = "option-order"
+    caveat: str = ""  # shown with the results
     models: dict[str, Model] = Field(min_length=1)
     dtype: Dtype = "float32"
     benchmarks: dict[str, Benchmark] = Field(min_length=1)

@@ -2,20 +2,18 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from mlxscore.errors import MlxscoreError
-from mlxscore.items import read_text
+from mlxscore.items import AnswerFormat, Continuation, Orders, read_text
+from mlxscore.items.sources import short_names
 from mlxscore.studies.contract import Dtype
 from mlxscore.studies.option_order.design import (
     ENGLISH,
-    AnswerFormat,
     Benchmark,
     Condition,
-    Continuation,
     Design,
     Model,
-    Orders,
     Template,
 )
 
@@ -44,7 +42,7 @@ def quick_design(
     of its own, since two unrelated files may well share ids. `template` is a text file.
     """
     named, unnamed = _split_named(items)
-    groups = {name: {name: source} for name, source in _short_names(unnamed, stems=True).items()}
+    groups = {name: {name: source} for name, source in short_names(unnamed, stems=True).items()}
     if clash := groups.keys() & ({_NAMED_BENCHMARK, *named} if named else set()):
         raise MlxscoreError(f"Two sets of items are called {min(clash)!r}. Name each: NAME=ITEMS.")
     if named:
@@ -52,7 +50,7 @@ def quick_design(
     conditions = [name for sources in groups.values() for name in sources]
     examples = _shot_sources(shots_from, shots, conditions)
     return Design(
-        models={name: Model(path=path) for name, path in _short_names(models).items()},
+        models={name: Model(path=path) for name, path in short_names(models).items()},
         dtype=dtype,
         benchmarks={
             name: Benchmark(
@@ -60,7 +58,7 @@ def quick_design(
                 shots_from={key: examples[key] for key in sources if key in examples},
                 columns=dict(columns or {}),
                 answer_format=answer_format,
-                sample=limit,
+                limit=limit,
             )
             for name, sources in groups.items()
         },
@@ -86,21 +84,6 @@ def _split_named(arguments: Sequence[str]) -> tuple[dict[str, str], list[str]]:
         else:
             named[match[1]] = match[2]
     return named, unnamed
-
-
-def _short_names(paths: Sequence[str], stems: bool = False) -> dict[str, str]:
-    """Call each path by as few of its last parts as tell it from the others."""
-    parts = [
-        (*path.parent.parts, (path.stem if stems else path.name) or Path(path).resolve().name)
-        for path in map(PurePath, paths)
-    ]
-    for depth in range(1, max(map(len, parts), default=0) + 1):
-        names = [str(PurePath(*each[-depth:])) for each in parts]
-        if len(set(names)) == len(paths):
-            return dict(zip(names, paths, strict=True))
-    if len(set(paths)) < len(paths):
-        raise MlxscoreError(f"{max(paths, key=paths.count)} is given twice. Give it once.")
-    return {path: path for path in paths}
 
 
 def _shot_sources(

@@ -126,6 +126,4 @@ class Published(Section):
     recoveries: tuple[Recovery, ...] = ()
     labels: tuple[Label, ...] = ()
     scores: tuple[str, ...] = ()  # files of score rows
-    tags: dict[str, str] = Field(
-        default={}
-    )  # a row's `tag` to the name of its model, where they differ
+    tags: dict[str, str] = Field(default={})  # a row's `tag` to its model, where the names differ

@@ -93,10 +93,14 @@ def _sample_and_drop(
     ids = pairs["id"].unique(maintain_order=True)
     ranks = ids.gather(shuffled(len(ids), benchmark.seed)).to_frame().with_row_index("rank")
     excluded = pl.col("id").replace_strict(exclusions, default=None, return_dtype=pl.String)
-    return pairs.join(ranks, on="id", maintain_order="left").with_columns(
-        sampled=pl.col("rank") < (benchmark.sample or len(ids)),
-        reason=pl.coalesce(excluded, "fault") if benchmark.audit else excluded,
+    pairs = pairs.join(ranks, on="id", maintain_order="left").with_columns(
+        reason=pl.coalesce(excluded, "fault") if benchmark.audit else excluded
     )
+    drawn = benchmark.sample or len(ids)
+    kept = pairs.filter(pl.col("reason").is_null())["rank"].unique().sort()
+    if benchmark.limit and benchmark.limit < len(kept):
+        drawn = min(drawn, kept[benchmark.limit - 1] + 1)
+    return pairs.with_columns(sampled=pl.col("rank") < drawn)
 
 
 def _require_usable(selection: Selection, name: str, benchmark: Benchmark) -> None:

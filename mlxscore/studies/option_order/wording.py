@@ -20,7 +20,11 @@ _FINDINGS = {
         "reversed": "{model} is more accurate in {target} than in {source}",
         "not_detected": "{model} shows no detectable gap between {source} and {target}",
     },
-    "gap_size": {size: f"{_GAP} is {size}" for size in ("small", "moderate", "large")},
+    "gap_size": {
+        "small": f"{_GAP} is small or negative",
+        "moderate": f"{_GAP} is moderate",
+        "large": f"{_GAP} is large",
+    },
     "narrowing": {
         "narrows": f"{_CHANGE} narrows the gap",
         "widens": f"{_CHANGE} widens the gap",
@@ -61,7 +65,7 @@ def edge(design: Design, rule: str) -> str:
     points = {name: f"{100 * threshold.value:g}" for name, threshold in design.thresholds}
     return {
         "floor": "the interval must lie above chance",
-        "gap_size": "moderate from {gap_moderate} points, large from {gap_large}",
+        "gap_size": "moderate from +{gap_moderate} points, large from +{gap_large}",
         "erosion": "the gap's change, then each language's, must have an interval that excludes 0",
         "scaffold": "sensitive from a change of {scaffold_sensitive} points",
         "assist": "given a gap, mixed above {assist_mixed}% recovered, "

@@ -108,7 +108,7 @@ def test_a_correction_is_restated_and_outranks_weak_cells_elsewhere():
     results = study(MOVED | weak).results
     assert results["outcome"] == "correction"
     (correction,) = results["corrections"]
-    for part in ("is moderate: 8.3 points", "is large: 16.7 points", "large from 10"):
+    for part in ("is moderate: 8.3 points", "is large: 16.7 points", "large from +10"):
         assert part in correction["correction"]
     assert "quiz/gap_size/other" in results["decisions_by_outcome"]["insufficient_signal"]
     assert study(STEADY | weak).results["outcome"] == "insufficient_signal"
