@@ -5,7 +5,7 @@ import json
 import peft
 import polars as pl
 import torch
-from transformers import AutoTokenizer
+from transformers import PreTrainedTokenizerFast
 
 from bench.reference import load_reference, reference_logprob
 from mlxscore import checkpoints
@@ -36,7 +36,8 @@ def compare_with_peft(examples, folder):
     assert ((tuned["logprob"] - plain["logprob"]) / tuned["tokens"]).abs().mean() > 0.01
 
     model = peft.PeftModel.from_pretrained(load_reference(base), adapter).eval()
-    tokenizer = AutoTokenizer.from_pretrained(base, padding_side="left")
+    # AutoTokenizer would drop the digit splitting that this model was trained with.
+    tokenizer = PreTrainedTokenizerFast.from_pretrained(base, padding_side="left")
     turns = [[{"role": "user", "content": example["prompt"]}] for example in examples]
     contexts = tokenizer.apply_chat_template(turns, add_generation_prompt=True)["input_ids"]
     errors = []
