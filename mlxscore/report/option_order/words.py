@@ -55,7 +55,10 @@ def answer(results: Record) -> str:
         return _main_estimate(results)
     outcome = results["outcome"]
     n, total = len(results["decisions_by_outcome"][outcome]), len(results["decisions"])
-    return _OUTCOMES[outcome].format(n=n, total=total)
+    sentence = _OUTCOMES[outcome].format(n=n, total=total)
+    if outcome == "correction" and (weak := results["decisions_by_outcome"]["insufficient_signal"]):
+        return f"{sentence} For another {len(weak)} there is too little signal to tell."
+    return sentence
 
 
 def kill_criterion(results: Record) -> str:
