@@ -1,4 +1,4 @@
-"""Writing, hashing and versioning what mlxscore stores."""
+"""Reading, writing, hashing and versioning what mlxscore stores."""
 
 import hashlib
 import json
@@ -39,13 +39,29 @@ def json_digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        value = json.loads(path.read_bytes(), object_hook=_untag_float)
+    except OSError as error:
+        raise MlxscoreError(f"Cannot read {path}: {error.strerror}. Check the folder.") from None
+    except ValueError as error:
+        raise MlxscoreError(f"{path} is damaged ({error}). Mend or restore it.") from None
+    if not isinstance(value, dict):
+        raise MlxscoreError(f"{path} is damaged: it holds no JSON object. Mend or restore it.")
+    return value
+
+
+def _untag_float(value: dict[str, Any]) -> object:
+    """transformers writes infinity as {"__float__": "Infinity"}."""
+    return float(value["__float__"]) if value.keys() == {"__float__"} else value
+
+
 def read_versioned(path: Path, newest: int) -> dict[str, Any]:
     """A JSON file that mlxscore wrote, in a format that this version knows."""
-    try:
-        record: dict[str, Any] = json.loads(path.read_bytes())
-        require_known_format(path, record["format"], newest)
-    except (ValueError, KeyError, TypeError) as error:
-        raise MlxscoreError(f"{path} is damaged ({error!r}). Restore it from a copy.") from error
+    record = read_json(path)
+    if not isinstance(record.get("format"), int):
+        raise MlxscoreError(f"{path} has no format version: it is damaged, or not mlxscore's.")
+    require_known_format(path, record["format"], newest)
     return record
 
 

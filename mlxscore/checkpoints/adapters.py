@@ -12,10 +12,10 @@ from mlx.utils import tree_unflatten
 
 from mlxscore.checkpoints.checkpoint import Checkpoint
 from mlxscore.checkpoints.config import Config
-from mlxscore.checkpoints.sources import locate, read_json
+from mlxscore.checkpoints.sources import locate
 from mlxscore.checkpoints.weights import Tensors, open_tensors, remembered_digest
 from mlxscore.errors import MlxscoreError
-from mlxscore.storage import json_digest
+from mlxscore.storage import json_digest, read_json
 
 CONFIG = "adapter_config.json"
 PEFT_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")

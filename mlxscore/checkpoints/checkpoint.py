@@ -10,10 +10,10 @@ import mlx.nn as nn
 from mlxscore import tokens
 from mlxscore.checkpoints.architecture import assemble, has_own_head, named_for_mlx
 from mlxscore.checkpoints.config import Config, context_length, read_config, text_part
-from mlxscore.checkpoints.sources import TOKENIZER_FILES, locate, read_json
+from mlxscore.checkpoints.sources import TOKENIZER_FILES, locate
 from mlxscore.checkpoints.weights import Tensors, find_weight_files, open_tensors, remembered_digest
 from mlxscore.errors import MlxscoreError
-from mlxscore.storage import json_digest, require_known_format
+from mlxscore.storage import json_digest, read_versioned
 
 RECORD = "mlxscore.json"  # in the folders that mlxscore writes
 FORMAT = 1
@@ -62,8 +62,8 @@ def resolve(model: str | Path, revision: str | None = None, root: Path = Path())
         config["tie_word_embeddings"] = text_part(config)["tie_word_embeddings"] = False
     built = assemble(config, named_for_mlx(stored, config), str(model))
     caches = built.make_cache() if hasattr(built, "make_cache") else []
-    slides = any(getattr(cache, "max_size", None) for cache in caches)
-    return Checkpoint(str(model), commit, folder, files, config, context_length(config, slides))
+    sliding = [bool(getattr(cache, "max_size", None)) for cache in caches]
+    return Checkpoint(str(model), commit, folder, files, config, context_length(config, sliding))
 
 
 def open_tokenizer(checkpoint: Checkpoint, reference: Path | None = None) -> tokens.Tokenizer:
@@ -80,13 +80,7 @@ def open_tokenizer(checkpoint: Checkpoint, reference: Path | None = None) -> tok
 def read_record(folder: Path) -> dict[str, Any] | None:
     """How mlxscore made this folder, if it did."""
     path = folder / RECORD
-    if not path.exists():
-        return None
-    record = read_json(path)
-    if not isinstance(record.get("format"), int):
-        raise MlxscoreError(f"{path} has no format version. Restore or delete it.")
-    require_known_format(path, record["format"], FORMAT)
-    return record
+    return read_versioned(path, FORMAT) if path.exists() else None
 
 
 def require_intact(folder: Path, record: dict[str, Any], names: list[str]) -> None:

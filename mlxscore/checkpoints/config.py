@@ -5,12 +5,13 @@ config, and everything that it settles is spelled out under the names that mlx-l
 """
 
 import copy
+from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from mlxscore.checkpoints.sources import read_json
 from mlxscore.errors import MlxscoreError
+from mlxscore.storage import read_json
 
 Config = dict[str, Any]
 
@@ -87,14 +88,20 @@ def model_classes(config: Config) -> tuple[Any, Any]:
     return model, arguments
 
 
-def context_length(config: Config, slides: bool) -> int:
+def context_length(config: Config, sliding: Sequence[bool]) -> int:
     """The most tokens on which mlx-lm computes what transformers does.
 
-    `slides` says whether mlx-lm's class has a sliding window.
+    `sliding` says which layers have a sliding window in mlx-lm's class.
     """
     text = text_part(config)
     limits = [text.get("max_position_embeddings"), text.get("max_seq_len")]
-    if not slides and "sliding_attention" in (text.get("layer_types") or ["sliding_attention"]):
+    kinds = text.get("layer_types") or []
+    if any(sliding):
+        # Some classes follow a pattern of their own, and not the config's list.
+        mismatches = {("sliding_attention", False), ("full_attention", True)}
+        if mismatches & set(zip(kinds, sliding, strict=False)):
+            raise unsupported(text, f"layer_types = {kinds}")
+    elif not kinds or "sliding_attention" in kinds:
         limits.append(text.get("sliding_window"))  # a window hides nothing until it is full
     if rope := _longrope(text):
         limits.append(rope["original_max_position_embeddings"])

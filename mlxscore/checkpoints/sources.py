@@ -1,9 +1,7 @@
 """Where a model, tokenizer or adapter lies: in a local folder, or on the Hub."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from mlxscore import hub
 from mlxscore.errors import MlxscoreError
@@ -47,20 +45,3 @@ def locate(
 def resolve_tokenizer(source: str | Path, revision: str | None = None, root: Path = Path()) -> Path:
     """The folder of a tokenizer. No weights are downloaded."""
     return locate(source, revision, root, TOKENIZER_FILES)[0]
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    try:
-        value = json.loads(path.read_bytes(), object_hook=_untag_float)
-    except OSError as error:
-        raise MlxscoreError(f"Cannot read {path}: {error.strerror}. Check the folder.") from None
-    except ValueError as error:
-        raise MlxscoreError(f"{path} is not valid JSON ({error}). Mend or restore it.") from None
-    if not isinstance(value, dict):
-        raise MlxscoreError(f"{path} does not hold a JSON object. Mend or restore it.")
-    return value
-
-
-def _untag_float(value: dict[str, Any]) -> object:
-    """transformers writes infinity as {"__float__": "Infinity"}."""
-    return float(value["__float__"]) if value.keys() == {"__float__"} else value

@@ -15,9 +15,8 @@ from filelock import FileLock
 from huggingface_hub import constants
 from safetensors import SafetensorError, safe_open
 
-from mlxscore.checkpoints.sources import read_json
 from mlxscore.errors import MlxscoreError
-from mlxscore.storage import file_digest, json_digest, write_atomically
+from mlxscore.storage import file_digest, json_digest, read_json, write_atomically
 
 Tensors = dict[str, mx.array]
 

@@ -14,10 +14,9 @@ from filelock import FileLock, Timeout
 
 from mlxscore.checkpoints.checkpoint import FORMAT, RECORD, Checkpoint, read_record, require_intact
 from mlxscore.checkpoints.config import Config
-from mlxscore.checkpoints.sources import read_json
 from mlxscore.checkpoints.weights import Tensors
 from mlxscore.errors import MlxscoreError
-from mlxscore.storage import file_digest, json_digest, write_atomically, write_json
+from mlxscore.storage import file_digest, json_digest, read_json, write_atomically, write_json
 from mlxscore.tokens import Tokenizer
 
 SHARD_BYTES = 2**29  # bounds the memory in use, and the work that an interruption loses

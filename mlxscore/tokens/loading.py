@@ -1,6 +1,5 @@
 """Reading a tokenizer's files. AutoTokenizer is no use: it may swap the pipeline for another."""
 
-import json
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import tokenizers
 
 from mlxscore.errors import MlxscoreError
+from mlxscore.storage import read_json
 from mlxscore.tokens.checks import check_against, check_round_trip
 from mlxscore.tokens.control import is_control
 from mlxscore.tokens.tokenizer import Tokenizer
@@ -24,16 +24,16 @@ def load_tokenizer(folder: Path, reference: Path | None = None) -> Tokenizer:
 
 def _read(folder: Path) -> Tokenizer:
     backend = _read_backend(folder)
-    settings = _read_json(folder / "special_tokens_map.json")
-    settings |= _read_json(folder / "tokenizer_config.json")
-    config = _read_json(folder / "config.json")
+    settings = _optional_json(folder / "special_tokens_map.json")
+    settings |= _optional_json(folder / "tokenizer_config.json")
+    config = _optional_json(folder / "config.json")
     _add_listed_tokens(backend, settings, folder)
     roles = _roles(backend, settings, config)
     # A template may write `<s>` even if the file has it only in the model's vocabulary.
     added = {token.content for token in backend.get_added_tokens_decoder().values()}
     unlisted = sorted(set(roles.values()) - added)
     backend.add_special_tokens([t for t in unlisted if is_control(t, special=True, in_model=True)])
-    eos_ids = _eos_ids(config) + _eos_ids(_read_json(folder / "generation_config.json"))
+    eos_ids = _eos_ids(config) + _eos_ids(_optional_json(folder / "generation_config.json"))
     tokenizer = Tokenizer(folder, backend, roles, _chat_template(folder, settings), eos_ids)
 
     adds_bos = bool(tokenizer.opening_ids)
@@ -68,11 +68,8 @@ def _read_backend(folder: Path) -> tokenizers.Tokenizer:
     return backend
 
 
-def _read_json(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes())) if path.is_file() else {}
-    except (TypeError, ValueError) as error:
-        raise MlxscoreError(f"{path} is damaged ({error}). Copy or download it again.") from error
+def _optional_json(path: Path) -> dict[str, Any]:
+    return read_json(path) if path.is_file() else {}
 
 
 def _add_listed_tokens(

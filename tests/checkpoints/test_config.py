@@ -138,6 +138,12 @@ def test_what_would_score_wrongly_is_refused_by_name(tiny, tmp_path, family, cha
         resolve(edited(tiny(family), tmp_path, **changes))
 
 
+def test_sliding_layers_that_mlx_lm_would_place_otherwise_are_refused(tiny):
+    kinds = ["sliding_attention", "full_attention"] * 2  # its class has every fourth one full
+    with pytest.raises(MlxscoreError, match="layer_types"):
+        resolve(tiny("cohere2", head_dim=64, num_hidden_layers=4, layer_types=kinds))
+
+
 def test_code_in_a_checkpoint_never_runs(tiny, tmp_path):
     folder = edited(tiny(), tmp_path, auto_map={"AutoConfig": "custom.Config"})
     (folder / "custom.py").write_text("raise SystemExit")
