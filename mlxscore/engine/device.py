@@ -17,6 +17,9 @@ def needs_leaves() -> bool:
 
 
 def prepare_device() -> None:
+    # M5 and CUDA otherwise round the inputs of float32 products. The environment variable would
+    # come too late after a caller's own matmul, since MLX reads it once.
+    mx.config.update("MLX_ENABLE_TF32", 0)
     mx.set_cache_limit(GPU_CACHE_BYTES if on_gpu() else CPU_CACHE_BYTES)
     if on_gpu() and mx.metal.is_available():
         # Unwired, macOS may page the weights out between batches.

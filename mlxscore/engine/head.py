@@ -52,9 +52,8 @@ class Head:
 
     def __init__(self, module: nn.Module, normalise: Normalise) -> None:
         self._module, self._normalise = module, normalise
-        self._chunk = max(
-            1, LOGITS_AT_ONCE >> 18
-        )  # until the first logits show the vocabulary's size
+        # Until the first logits show the vocabulary's size, assume the largest in use.
+        self._chunk = max(1, LOGITS_AT_ONCE // 2**18)
 
     def __call__(self, hidden: mx.array, reads: Reads) -> tuple[mx.array, mx.array]:
         """For each read, the target's log-probability and whether it is the most likely token."""

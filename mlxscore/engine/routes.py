@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import mlx.core as mx
@@ -56,8 +57,12 @@ def choose_route(model: nn.Module, *, pack: bool, leaves: bool, limits: Limits) 
         # Stock but for its matmuls, without which a probe of a large model would take a minute.
         stock, tuned = cpu.with_fast_matmul(model), cpu.with_leaves(model)
         normalise_logits = cpu.normalise
-    whole = Route(stock, PlainKernel(stock, limits), Head(PassThrough(), normalise_logits))
-    expected, tolerance = _probe(whole)
+    safe = Route(stock, PlainKernel(stock, limits), Head(PassThrough(), normalise_logits))
+    expected, tolerance = _probe(safe)
+    if tolerance == HALF_TOLERANCE and (parts := _exact_split(stock)):
+        # 16-bit logits are too coarse a yardstick: near 100 they come in steps of 0.5.
+        safe = Route(stock, PlainKernel(parts[0], limits), Head(parts[1], normalise_logits))
+        expected, _ = _probe(safe)
 
     body, head = split_head(tuned)
     split = Route(tuned, PlainKernel(body, limits), Head(head, normalise_logits))
@@ -78,7 +83,17 @@ def choose_route(model: nn.Module, *, pack: bool, leaves: bool, limits: Limits) 
         return packed(limits)
     if pack:
         log.info("This model cannot share contexts, so each prompt is scored whole.")
-    return split if agrees(lambda: split, "plain") else whole
+    return split if agrees(lambda: split, "plain") else safe
+
+
+def _exact_split(model: nn.Module) -> tuple[nn.Module, nn.Module] | None:
+    """The body and the head, if one after the other they give the model's very logits."""
+    tokens = mx.array([PROBE[0][0]])
+    with suppress(Exception):  # a class that does not come apart like this, in any way
+        body, head = split_head(model)
+        if mx.array_equal(head(body(tokens)), model(tokens)):
+            return body, head
+    return None
 
 
 def _probe(route: Route) -> tuple[np.ndarray, float]:

@@ -131,3 +131,23 @@ def test_memory_stays_flat_over_varying_shapes(model, monkeypatch):
         mx.synchronize()
         held.append(mx.get_active_memory() + mx.get_cache_memory())
     assert max(held) - held[0] < 2 << 20
+
+
+def test_large_16_bit_logits_do_not_cost_the_float32_head(tiny):
+    model = load_model(resolve(tiny("gpt2")), "bfloat16")
+    body, table = model.model, model.model.wte
+    # One feature adds hundreds to every logit, as in GPT-2, and changes no probability.
+    table.weight[:, 0] = 1
+    body.ln_f.weight[0], body.ln_f.bias[0] = 0, 300
+
+    hidden = np.array(body(mx.array([[5, 6, 7]]))[0, -1].astype(mx.float32), np.float64)
+    logits = torch.from_numpy(np.array(table.weight.astype(mx.float32)) @ hidden)
+    engine = Engine(model, leaves=False)
+    scores = engine.score([request([5, 6, 7], [token]) for token in range(20)])
+    assert [s.logprob for s in scores] == pytest.approx(logits.log_softmax(0)[:20], abs=0.02)
+
+
+def test_float32_stays_float32_whatever_mlx_had_settled_on(model):
+    mx.config.update("MLX_ENABLE_TF32", 1)
+    Engine(model)
+    assert mx.config.get("MLX_ENABLE_TF32", 1) == 0

@@ -61,6 +61,24 @@ def test_unusual_models_find_a_route_that_matches_torch(tiny, family, options, p
     assert error_a_token(engine.score(requests), expected) < TOLERANCE
 
 
+@pytest.mark.parametrize(
+    ("family", "options"),
+    [
+        ("cohere2", {"num_hidden_layers": 4, "sliding_window": 24}),
+        ("ministral3", {"rope_parameters": {"rope_type": "yarn", "factor": 4.0,
+                                            "original_max_position_embeddings": 24,
+                                            "llama_4_scaling_beta": 0.5, "rope_theta": 500.0}}),
+    ],
+)  # fmt: skip
+def test_what_begins_deeper_than_the_probe_reaches_matches_torch(tiny, family, options):
+    folder, requests = tiny(family, head_dim=64, **options), random_requests(5, 8, longest=120)
+    engine = Engine(network(folder), limits=Limits(tokens=70, row_length=16))
+    expected = reference_logprobs(load_reference(folder), requests)
+
+    assert max(len(context) for context, _ in requests) > 24
+    assert error_a_token(engine.score(requests), expected) < TOLERANCE
+
+
 def test_the_tiny_models_notice_a_wrong_position(tiny):
     """Or the tests above could not fail."""
     reference = load_reference(tiny("qwen2"))
