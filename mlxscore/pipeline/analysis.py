@@ -1,6 +1,7 @@
 """From a run folder's tables to its results and report. Loads no model and imports no MLX."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,11 @@ from mlxscore import runs
 from mlxscore.errors import MlxscoreError
 from mlxscore.pipeline.designs import STUDIES, Design, parse_design
 from mlxscore.report import csv_bytes
-from mlxscore.storage import read_versioned, write_atomically, write_json
+from mlxscore.storage import read_json, read_versioned, write_atomically, write_json
 from mlxscore.studies import reference_likelihood
 from mlxscore.studies.contract import Evidence
 
-SESOI = "sesoi.json"
+RESULTS, SESOI = "results.json", "sesoi.json"
 
 
 @dataclass(frozen=True)
@@ -52,13 +53,25 @@ def analyze_folder(run: runs.RunFolder) -> Results:
     else:
         analysis = study.logic.analyze(design, evidence)
 
-    write_json(run.path / "results.json", analysis.results)
-    for name, table in analysis.tables.items():
-        write_atomically(run.path / f"{name}.csv", csv_bytes(table))
+    files = {f"{name}.csv": table for name, table in analysis.tables.items()}
+    _remove_stale_tables(run.path, files)
+    results = analysis.results | {"csv_files": list(files)}
+    write_json(run.path / RESULTS, results)
+    for name, table in files.items():
+        write_atomically(run.path / name, csv_bytes(table))
     write_atomically(run.path / "report.html", study.report.html(analysis, manifest).encode())
     scores = evidence.tables.get("scores", pl.DataFrame())
     summary = study.report.summary(analysis)
-    return Results(run.path, scores, analysis.tables, analysis.results, summary)
+    return Results(run.path, scores, analysis.tables, results, summary)
+
+
+def _remove_stale_tables(folder: Path, current: Collection[str]) -> None:
+    """Those that the last analysis wrote and this one does not. A user's own files stay."""
+    with suppress(MlxscoreError):  # there was none
+        earlier = read_json(folder / RESULTS).get("csv_files", [])
+        for file in folder.glob("*.csv"):
+            if file.name in earlier and file.name not in current:
+                file.unlink()
 
 
 def sesoi(folder: str | Path) -> dict[str, Any]:

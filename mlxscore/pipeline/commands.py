@@ -8,8 +8,9 @@ from typing import Any
 import polars as pl
 
 from mlxscore import runs
+from mlxscore.errors import MlxscoreError
 from mlxscore.pipeline.analysis import Results
-from mlxscore.pipeline.designs import Planned, parse_design, plan_design, read_design
+from mlxscore.pipeline.designs import Planned, build_design, parse_design, plan_design, read_design
 from mlxscore.pipeline.registering import DATA
 from mlxscore.pipeline.scoring import score_plan
 from mlxscore.pipeline.tasks import prepare
@@ -41,7 +42,10 @@ def plan_score(
 ) -> Planned:
     if isinstance(items, Mapping):
         items = [f"{name}={source}" for name, source in items.items()]
-    return plan_design(option_order.quick_design(_listed(models), _listed(items), **options))
+    if not (models and items):
+        raise MlxscoreError("Give at least one model and one file of items.")
+    design = build_design(option_order.quick_design, _listed(models), _listed(items), **options)
+    return plan_design(design)
 
 
 def likelihood(
@@ -55,8 +59,12 @@ def likelihood(
 
     The options are the command's: `chat`, `exact_match`, `columns` and `dtype`.
     """
+    if not isinstance(adapters, Mapping | None):
+        raise MlxscoreError('Give adapters by name, as in adapters={"tuned": "path/to/lora"}.')
     named = {name: str(path) for name, path in (adapters or {}).items()}
-    design = reference_likelihood.quick_design(str(model), str(examples), named, **options)
+    design = build_design(
+        reference_likelihood.quick_design, str(model), str(examples), named, **options
+    )
     return score_plan(plan_design(design), Path(out))
 
 

@@ -1,9 +1,10 @@
 """Reading a design, and the study that it belongs to."""
 
 import difflib
+import inspect
 import logging
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -87,15 +88,34 @@ def parse_design(fields: Mapping[str, Any], source: Path) -> Design:
         raise MlxscoreError("\n  ".join([f"{source} needs mending:", *faults])) from error
 
 
+def build_design(build: Callable[..., Design], *arguments: object, **options: object) -> Design:
+    """A study's `quick_design`, with a caller's slips explained as those in a file are."""
+    known = list(inspect.signature(build).parameters)[len(arguments) :]
+    if unknown := [name for name in options if name not in known]:
+        raise MlxscoreError(f"There is no option {unknown[0]!r}. {_suggest(unknown[0], known)}")
+    try:
+        return build(*arguments, **options)
+    except ValidationError as error:
+        faults = map(_describe, error.errors())
+        raise MlxscoreError("\n  ".join(["The arguments need mending:", *faults])) from None
+
+
 def _explain(fault: ErrorDetails, design: type[BaseModel]) -> str:
+    if fault["type"] != "extra_forbidden":
+        return _describe(fault)
+    known = _keys_at(design.model_json_schema(), fault["loc"][:-1])
+    return _describe(fault, f"unknown key. {_suggest(str(fault['loc'][-1]), known)}")
+
+
+def _describe(fault: ErrorDetails, message: str | None = None) -> str:
     where = ".".join(map(str, fault["loc"]))
-    if fault["type"] == "extra_forbidden":
-        known = _keys_at(design.model_json_schema(), fault["loc"][:-1])
-        near = difflib.get_close_matches(str(fault["loc"][-1]), known, n=1)
-        mend = f"Did you mean {near[0]!r}?" if near else f"The keys here are {', '.join(known)}."
-        return f"{where}: unknown key. {mend}"
-    message = fault["msg"].removeprefix("Value error, ")
+    message = message or fault["msg"].removeprefix("Value error, ")
     return f"{where}: {message}" if where else message
+
+
+def _suggest(name: str, known: list[str]) -> str:
+    near = difflib.get_close_matches(name, known, n=1)
+    return f"Did you mean {near[0]!r}?" if near else f"The keys here are {', '.join(known)}."
 
 
 def _keys_at(schema: dict[str, Any], location: tuple[int | str, ...]) -> list[str]:

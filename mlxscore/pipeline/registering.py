@@ -13,6 +13,8 @@ DATA = Path(str(files("mlxscore") / "data"))
 
 def init(study: str, folder: str | Path) -> Path:
     """Copy a study's commented design into a folder, and give the design's path."""
+    if study not in (known := ("option-order", "reference-likelihood")):
+        raise MlxscoreError(f"There is no study {study!r}. Choose {' or '.join(known)}.")
     folder = Path(folder)
     sources = sorted((DATA / study).iterdir())
     if taken := [source.name for source in sources if (folder / source.name).exists()]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mlxscore import checkpoints
 from mlxscore.engine import Engine
+from mlxscore.errors import MlxscoreError
 from mlxscore.pipeline.models import Model, naming_overflow, open_model
 from mlxscore.requests import Encoding, Prompt, Score
 from mlxscore.studies.contract import Dtype, ModelSpec
@@ -23,13 +24,22 @@ class Scorer:
         With `chat`, the context is a user's turn and the continuation opens the assistant's.
         """
         prompts, first = [], 0
-        for context, group in groupby(pairs, key=lambda pair: pair[0]):
+        for context, group in groupby(map(_checked, pairs), key=lambda pair: pair[0]):
             continuations = tuple(continuation for _, continuation in group)
             prompts.append(Prompt(f"the prompt of pair {first}", context, continuations))
             first += len(continuations)
         requests = self.model.encode(prompts, Encoding(chat=chat))
         with naming_overflow(prompts, range(len(requests))):
             return self.engine.score(requests)
+
+
+def _checked(pair: object) -> tuple[str, str]:
+    match pair:  # no str matches a sequence pattern, though "ab" would unpack as a pair
+        case (str(context), str(continuation)):
+            return context, continuation
+    raise MlxscoreError(
+        f"{pair!r:.60} is not a pair of strings. Pass a list: [(context, continuation), ...]."
+    )
 
 
 def load(

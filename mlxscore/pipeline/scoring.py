@@ -1,6 +1,7 @@
 """Scoring a plan into a run folder, from wherever an earlier attempt stopped."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from itertools import groupby
@@ -60,7 +61,7 @@ def score_plan(
         for name, frame in plan.tables.items():
             folder.write_table(name, frame)
         _score_tasks(tasks, ranks, folder)
-        folder.finish({task.job.table for task in tasks})
+        folder.finish(Counter(task.job.table for task in tasks for _ in task.encoded.requests))
         return analyze_folder(folder)
 
 

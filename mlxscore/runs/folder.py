@@ -5,7 +5,7 @@ import io
 import logging
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +21,8 @@ log = logging.getLogger(__name__)
 
 SAVE_SECONDS = 10
 PLACE = ["job", "request"]  # a shard's own columns: where each row stands in the plan
-OUTPUT_SUFFIXES = {".csv", ".html", ".json", ".parquet"}
+SHARDS = "shards"
+OUTPUTS = ("*.csv", "*.html", "*.json", "*.parquet", SHARDS)
 
 
 @contextmanager
@@ -52,7 +53,7 @@ class RunFolder:
                     f"{self.path} holds another run, which differs in {', '.join(found[:6])}. "
                     "Choose another --out, or delete that folder."
                 )
-        elif others := sorted(p.name for p in self.path.iterdir() if p.suffix in OUTPUT_SUFFIXES):
+        elif others := sorted(p.name for pattern in OUTPUTS for p in self.path.glob(pattern)):
             raise MlxscoreError(
                 f"{self.path} holds other data, such as {others[0]}, which a run could overwrite. "
                 "Choose a new or empty folder for --out."
@@ -97,17 +98,24 @@ class RunFolder:
         finally:
             save()
 
-    def finish(self, tables: set[str]) -> None:
-        """Turn the shards into tables, and only then delete them."""
-        for table in tables:
-            if not self.has_table(table):
-                self.write_table(table, _in_plan_order(self._read_shards(table)))
-        shutil.rmtree(self.path / "shards", ignore_errors=True)
+    def finish(self, rows: Mapping[str, int]) -> None:
+        """Turn the shards into tables of so many rows, and only then delete them."""
+        for table, expected in rows.items():
+            if self.has_table(table):
+                continue
+            shards = self._read_shards(table)
+            if not shards or (whole := _in_plan_order(shards)).height != expected:
+                raise MlxscoreError(
+                    f"Some scores went missing from {self._shards(table)} during the run. "
+                    "Repeat the command to score them again."
+                )
+            self.write_table(table, whole)
+        shutil.rmtree(self.path / SHARDS, ignore_errors=True)
 
     def read_tables(self) -> dict[str, pl.DataFrame]:
         """Every table, the unfinished ones as far as they go."""
         tables = {file.stem: _read(file) for file in sorted(self.path.glob("[!.]*.parquet"))}
-        for folder in sorted(self.path.glob("shards/*/")):
+        for folder in sorted(self.path.glob(f"{SHARDS}/*/")):
             if folder.name not in tables and (shards := self._read_shards(folder.name)):
                 tables[folder.name] = _in_plan_order(shards)
         return tables
@@ -116,7 +124,7 @@ class RunFolder:
         return self.path / f"{table}.parquet"
 
     def _shards(self, table: str) -> Path:
-        return self.path / "shards" / table
+        return self.path / SHARDS / table
 
     def _read_shards(self, table: str) -> list[pl.DataFrame]:
         """A shard's name is its hash."""

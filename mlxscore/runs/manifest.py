@@ -43,6 +43,8 @@ def differences(old: Manifest, new: Manifest) -> list[str]:
     for name in sorted(old["jobs"].keys() & new["jobs"].keys()):
         changed = changed_keys(old["jobs"][name], new["jobs"][name])
         found += [f"the {JOB_IDENTITY[key]} of {name}" for key in changed if key in JOB_IDENTITY]
+    if not found and list(old["jobs"]) != list(new["jobs"]):  # shards know a job by its place
+        found.append("the order of its models, adapters or benchmarks")
     if _registered_as(old) != _registered_as(new):
         found.append("its registration")
     return found

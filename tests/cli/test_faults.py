@@ -10,12 +10,13 @@ import sys
 import time
 from pathlib import Path
 
+import mlx.core as mx
 import polars as pl
 import pytest
 from click.testing import CliRunner
 
 import mlxscore
-from mlxscore import runs
+from mlxscore import checkpoints, runs
 from mlxscore.cli import main
 from mlxscore.engine import Engine
 from mlxscore.runs import folder as folder_module
@@ -23,7 +24,8 @@ from tests.cli.support import assert_same_scores, refuse, succeed, write_items, 
 
 # The command line, saving after every batch and slowed down enough to be caught at work.
 SLOWED = """
-import os, time
+import os, sys, time
+sys.modules["torch"] = None  # as for most users; transformers would spend seconds importing it
 from mlxscore.cli import main
 from mlxscore.engine import routes
 from mlxscore.pipeline import ranks
@@ -183,10 +185,52 @@ def test_a_folder_never_takes_another_run(tiny, tmp_path, change):
     assert {file: file.read_bytes() for file in (tmp_path / "run").iterdir()} == before
 
 
-def test_other_data_is_not_overwritten(command, tmp_path):
-    (tmp_path / "cells.csv").write_text("mine")
+def test_models_in_another_order_do_not_take_each_others_scores(tiny, tmp_path, monkeypatch):
+    first, second = ["-m", tiny()], ["-m", tiny("llama")]
+    rest = [write_items(tmp_path / "items.jsonl", count=60), "--out", tmp_path / "run"]
+    interrupt(monkeypatch, ["score", *first, *second, *rest], after=1)
+    assert "the order of its models" in refuse("score", *second, *first, *rest)
+
+
+def test_a_shard_lost_during_the_run_leaves_no_short_table(command, whole, tmp_path, monkeypatch):
+    finish = runs.RunFolder.finish
+    with monkeypatch.context() as patch:
+        patch.setattr(folder_module, "SAVE_SECONDS", 0)
+        patch.setattr(
+            runs.RunFolder, "finish", lambda *given: shards(tmp_path)[0].unlink() or finish(*given)
+        )
+        assert "went missing" in refuse(*command, tmp_path)
+    succeed(*command, tmp_path)
+    assert_same_scores(tmp_path, whole)
+
+
+def test_analysis_removes_its_own_stale_tables_and_no_others(whole, tmp_path):
+    out = shutil.copytree(whole, tmp_path / "run")
+    (out / "results.json").write_text('{"csv_files": ["cells.csv", "stale.csv"]}')
+    for name in ("stale.csv", "mine.csv"):
+        (out / name).touch()
+    written = mlxscore.analyze(out).results["csv_files"]
+    assert {file.name for file in out.glob("*.csv")} == {*written, "mine.csv"}
+
+
+def test_a_model_is_freed_before_the_next_is_read(tiny, tmp_path, monkeypatch):
+    held, load = [], checkpoints.load_model
+    monkeypatch.setattr(
+        checkpoints,
+        "load_model",
+        lambda *given: held.append(mx.get_active_memory()) or load(*given),
+    )
+    items = write_items(tmp_path / "items.jsonl", count=1)
+    mlxscore.score([tiny(), tiny("llama")], items, tmp_path / "run")
+    assert held[1] - held[0] < (tiny() / "model.safetensors").stat().st_size / 10
+
+
+@pytest.mark.parametrize("name", ["cells.csv", "shards/00.tar"])
+def test_other_data_is_not_overwritten(command, tmp_path, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("mine")
     assert "holds other data" in refuse(*command, tmp_path)
-    assert (tmp_path / "cells.csv").read_text() == "mine"
+    assert (tmp_path / name).read_text() == "mine"
 
 
 def test_a_second_process_is_turned_away(command, tmp_path):

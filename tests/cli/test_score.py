@@ -56,6 +56,25 @@ def test_python_gives_the_frames_that_the_folder_holds(tiny, tmp_path):
     assert mlxscore.analyze(tmp_path / "run").cells.equals(results.cells)
 
 
+@pytest.mark.parametrize(
+    ("call", "mend"),
+    [
+        (lambda m, i, o: mlxscore.load(m).loglikelihood(("2+", "2=")), "not a pair of strings"),
+        (lambda m, i, o: mlxscore.load(m).loglikelihood([("a", None)]), "not a pair of strings"),
+        (lambda m, i, o: mlxscore.load(m, dtype="fp16"), "Choose from float32"),
+        (lambda m, i, o: mlxscore.score([], i, o), "at least one model"),
+        (lambda m, i, o: mlxscore.score(m, i, o, order="all"), "Did you mean 'orders'"),
+        (lambda m, i, o: mlxscore.score(m, i, o, dtype="fp16"), "dtype: .*'float32'"),
+        (lambda m, i, o: mlxscore.likelihood(m, i, o, ["lora"]), "adapters by name"),
+        (lambda m, i, o: mlxscore.init("order", o), "Choose option-order"),
+    ],
+)
+def test_a_slip_in_python_is_named_with_its_mend(tiny, tmp_path, call, mend):
+    with pytest.raises(mlxscore.MlxscoreError, match=mend):
+        call(tiny(), write_items(tmp_path / "items.jsonl"), tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
 def test_a_dry_run_shows_a_prompt_and_writes_nothing(tiny, tmp_path):
     items = write_items(tmp_path / "items.jsonl", count=3)
     shown = succeed("score", "-m", tiny(), items, "--out", tmp_path / "run", "--dry-run").stdout
