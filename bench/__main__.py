@@ -66,7 +66,9 @@ def main(rest, sizes, names, without, items, batch_size, rounds, minutes, seed):
 
         versions = ", ".join(f"{name} {version(name)}" for name in ("mlx", "torch", "lm-eval"))
         print(f"{device_name()}, {platform.system()} {platform.machine()}; {versions}.")
-        print(f"Best float32 matmul: {max(rates) / 1e9:,.0f} GFLOP/s. Batch size {batch_size}.")
+        print(f"Best float32 matmul: {max(rates) / 1e9:,.0f} GFLOP/s.")
+        if batch_size:
+            print(f"lm-eval's batch size: {batch_size}.")
         for race in races:
             print(f"\n{race.table(max(rates))}")
 

@@ -64,7 +64,8 @@ def assemble(config: Config, tensors: Tensors, source: str) -> nn.Module:
     except (AssertionError, KeyError, TypeError, ValueError) as error:
         raise MlxscoreError(
             f"mlx-lm cannot build {source} as a {config['model_type']} model ({error!r}). "
-            "Check that config.json belongs to these weights."
+            "Check that config.json belongs to these weights. If it does, mlx-lm cannot read this "
+            "form of the model: use a copy that was converted for mlx-lm."
         ) from None
     if "quantization" in config:
         nn.quantize(

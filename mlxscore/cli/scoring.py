@@ -49,7 +49,9 @@ def demo(out: Path, model: str | None) -> None:
 @common.chat_option
 @click.option("--shots", type=click.IntRange(0), default=0, metavar="N", help="Solved examples.")
 @click.option("--shots-from", multiple=True, metavar="[NAME=]ITEMS", help="Where shots come from.")
-@click.option("--limit", type=click.IntRange(1), metavar="N", help="A seeded sample of N pairs.")
+@click.option(
+    "--limit", type=click.IntRange(1), metavar="N", help="A seeded sample of N sound pairs."
+)
 @common.columns_option
 @click.option(
     "--answer-format",
