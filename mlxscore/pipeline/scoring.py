@@ -114,7 +114,7 @@ def _engines(tasks: Sequence[Task], numbers: Sequence[int]) -> Iterator[tuple[in
     """Neighbouring tasks on one model load it once, and under one adapter share an engine."""
     for _, on_model in groupby(numbers, lambda n: (tasks[n].job.model, tasks[n].job.dtype)):
         group = list(on_model)
-        base = checkpoints.load_model(tasks[group[0]].model.checkpoint, tasks[group[0]].job.dtype)
+        base = tasks[group[0]].load_base()
         for _, on_adapter in groupby(group, lambda n: tasks[n].job.adapter):
             arm = list(on_adapter)
             adapter = tasks[arm[0]].adapter

@@ -2,17 +2,19 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+import mlx.nn as nn
 import numpy as np
 import polars as pl
 
 from mlxscore import checkpoints, tokens
 from mlxscore.engine import Engine, distinct_tokens
 from mlxscore.engine.tree import Indices
+from mlxscore.errors import MlxscoreError
 from mlxscore.pipeline.models import Model, naming_overflow, open_model
 from mlxscore.requests import Encoding, Request
 from mlxscore.studies.contract import Dtype, Job, ModelSpec
@@ -45,6 +47,16 @@ class Task:
             "requests": len(self.encoded.requests),
             "distinct_tokens": self.encoded.distinct_tokens,
         }
+
+    def load_base(self) -> nn.Module:
+        """Hours may have passed since the weights were hashed, and a trainer may have saved."""
+        checkpoint = self.model.checkpoint
+        if replace(checkpoint).weights_digest != checkpoint.weights_digest:  # a copy hashes anew
+            raise MlxscoreError(
+                f"{checkpoint.source} has changed since this run began. Restore it and repeat the "
+                "command, or choose another --out."
+            )
+        return checkpoints.load_model(checkpoint, self.job.dtype)
 
     def requests(self, indices: Indices) -> list[Request]:
         return [self.encoded.requests[index] for index in indices.tolist()]

@@ -226,6 +226,19 @@ def test_a_model_is_freed_before_the_next_is_read(tiny, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["cells.csv", "shards/00.tar"])
+def test_a_model_that_changes_while_it_waits_its_turn_is_refused(tiny, tmp_path, monkeypatch):
+    second, stream = shutil.copytree(tiny(), tmp_path / "second"), Engine.stream
+
+    def while_a_trainer_saves(*arguments):
+        shutil.copy(tiny(seed=1) / "model.safetensors", second)
+        return stream(*arguments)
+
+    monkeypatch.setattr(Engine, "stream", while_a_trainer_saves)
+    items = write_items(tmp_path / "items.jsonl", count=2)
+    message = refuse("score", "-m", tiny(), "-m", second, items, "--out", tmp_path / "run")
+    assert "second has changed since this run began" in message
+
+
 def test_other_data_is_not_overwritten(command, tmp_path, name):
     (tmp_path / name).parent.mkdir(exist_ok=True)
     (tmp_path / name).write_text("mine")
