@@ -52,20 +52,14 @@ class Race:
         return median(timing.seconds for timing in self.timings[contender, workload])
 
     def worth_repeating(self) -> list[str]:
-        """Ours, and each peer that finished as the fastest of its kind on some workload."""
-        fastest = {
-            min(peers, key=lambda peer: self.seconds(peer, name))
-            for name in self.workloads
-            for exact in (True, False)
-            if (
-                peers := [
-                    peer
-                    for peer in self.contenders[1:]
-                    if CONTENDERS[peer].exact == exact and self.timings[peer, name][0].logprobs
-                ]
-            )
+        """Ours, and the fastest exact and inexact peers among those that were never stopped."""
+        totals = {
+            peer: sum(self.seconds(peer, name) for name in self.workloads)
+            for peer in self.contenders[1:]
+            if all(self.timings[peer, name][0].logprobs for name in self.workloads)
         }
-        return [each for each in self.contenders if each == OURS or each in fastest]
+        fastest = {CONTENDERS[peer].exact: peer for peer in sorted(totals, key=totals.get)[::-1]}
+        return [OURS, *fastest.values()]
 
     def table(self, matmul_rate: float) -> str:
         lines = [
