@@ -225,7 +225,6 @@ def test_a_model_is_freed_before_the_next_is_read(tiny, tmp_path, monkeypatch):
     assert held[1] - held[0] < (tiny() / "model.safetensors").stat().st_size / 10
 
 
-@pytest.mark.parametrize("name", ["cells.csv", "shards/00.tar"])
 def test_a_model_that_changes_while_it_waits_its_turn_is_refused(tiny, tmp_path, monkeypatch):
     second, stream = shutil.copytree(tiny(), tmp_path / "second"), Engine.stream
 
@@ -239,6 +238,7 @@ def test_a_model_that_changes_while_it_waits_its_turn_is_refused(tiny, tmp_path,
     assert "second has changed since this run began" in message
 
 
+@pytest.mark.parametrize("name", ["cells.csv", "shards/00.tar"])
 def test_other_data_is_not_overwritten(command, tmp_path, name):
     (tmp_path / name).parent.mkdir(exist_ok=True)
     (tmp_path / name).write_text("mine")
