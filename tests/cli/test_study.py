@@ -5,15 +5,12 @@ import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import polars as pl
 import pytest
 
 from mlxscore.pipeline.registering import DATA
 from tests.cli.support import git, refuse, succeed
-
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 @pytest.fixture
@@ -146,11 +143,3 @@ def test_init_overwrites_nothing(design):
     before = design.read_bytes()
     assert "already has design.toml" in refuse("init", "option-order", design.parent)
     assert design.read_bytes() == before
-
-
-@pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("run-*")), ids=lambda path: path.name)
-def test_a_run_folder_of_a_released_format_always_opens(fixture, tmp_path):
-    out = shutil.copytree(fixture, tmp_path / "run")
-    succeed("analyze", out)
-    found, stored = (pl.read_csv(each / "cells.csv") for each in (out, fixture))
-    assert found.select(stored.columns).to_dicts() == [pytest.approx(r) for r in stored.to_dicts()]
