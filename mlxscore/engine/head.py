@@ -12,7 +12,7 @@ from mlxscore.engine.tree import Reads
 
 Normalise = Callable[[mx.array], tuple[mx.array, mx.array]]
 
-LOGITS_AT_ONCE = 1 << 26  # 256 MB
+LOGITS_AT_ONCE = 1 << 25  # 128 MB
 SUM_BLOCK = 256
 
 
