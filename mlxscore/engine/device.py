@@ -5,7 +5,7 @@ import sys
 import mlx.core as mx
 
 # MLX keeps freed buffers by size, so batches of varying shapes would grow its cache without end.
-CPU_CACHE_BYTES, GPU_CACHE_BYTES = 3 << 27, 1 << 31
+CPU_CACHE_BYTES, GPU_CACHE_BYTES = 1 << 28, 1 << 31
 
 
 def on_gpu() -> bool:
