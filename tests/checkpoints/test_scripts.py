@@ -41,7 +41,7 @@ def test_the_scripts_rebuild_the_embedding_and_convert_three_models(tiny, tmp_pa
 
     run("apt4_embedding.py", start)
     rows = foreign.get_vocab_size() - 1
-    assert f"bytes: {rows} of {rows} text rows" in run(
+    assert f"bytes rule gives {rows} of {rows} text rows" in run(
         "apt4_embedding.py", start, "--compare", start
     )
 
