@@ -34,7 +34,7 @@ def _torch_device() -> str:
 def _reference(folder: Path, _: int) -> Scorer:
     from tokenizers import Tokenizer
 
-    from bench.reference import load_reference, reference_logprobs
+    from mlxscore.reference import load_reference, reference_logprobs
 
     model = load_reference(folder, _torch_device())
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))

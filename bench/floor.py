@@ -19,9 +19,9 @@ class Work(NamedTuple):
 def count_work(folder: Path, workloads: dict[str, Prompts]) -> dict[str, Work]:
     """Every layer at every distinct token, and the head at the positions that are read."""
     from mlxscore.engine.tree import build_tree
-    from mlxscore.pipeline.models import open_model
+    from mlxscore.plans import ModelSpec
     from mlxscore.requests import Encoding, Prompt
-    from mlxscore.studies.contract import ModelSpec
+    from mlxscore.scorer.model import open_model
 
     model = open_model(ModelSpec(path=str(folder)))
     sizes = {name: each.size for name, each in model.checkpoint.tensors().items() if each.ndim == 2}

@@ -19,10 +19,10 @@ if TYPE_CHECKING:
     from mlxscore.pipeline.commands import score as score
     from mlxscore.pipeline.registering import init as init
     from mlxscore.pipeline.registering import register as register
-    from mlxscore.pipeline.scorer import Scorer as Scorer
-    from mlxscore.pipeline.scorer import load as load
-    from mlxscore.pipeline.verification import verify as verify
     from mlxscore.requests import Score as Score
+    from mlxscore.scorer.scorer import Scorer as Scorer
+    from mlxscore.scorer.scorer import load as load
+    from mlxscore.scorer.verification import verify as verify
 
 _HOMES = {
     "checkpoints": ("convert",),
@@ -30,8 +30,8 @@ _HOMES = {
     "pipeline.analysis": ("Results", "analyze", "sesoi"),
     "pipeline.commands": ("likelihood", "run", "score"),
     "pipeline.registering": ("init", "register"),
-    "pipeline.scorer": ("Scorer", "load"),
-    "pipeline.verification": ("verify",),
+    "scorer.scorer": ("Scorer", "load"),
+    "scorer.verification": ("verify",),
     "requests": ("Score",),
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}

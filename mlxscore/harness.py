@@ -13,10 +13,10 @@ from lm_eval.utils import get_rolling_token_windows, make_disjoint_window
 
 from mlxscore.engine import NonFiniteScore, distinct_tokens
 from mlxscore.errors import MlxscoreError
-from mlxscore.pipeline.scorer import load
+from mlxscore.plans import Dtype
 from mlxscore.report.progress import progress_bar
 from mlxscore.requests import Request
-from mlxscore.studies.contract import Dtype
+from mlxscore.scorer.scorer import load
 
 Pair = tuple[list[int], list[int]]
 

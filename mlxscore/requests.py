@@ -19,6 +19,7 @@ class Prompt:
     # The (start, end) stretches of the context that a template wrote. Only there does text such
     # as `<s>` count as a control token.
     template_spans: tuple[tuple[int, int], ...] = ()
+    item_id: str | None = None  # the id that `--exclude` takes to leave it out
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,7 @@ def verify(model: str) -> None:
     Example:
       mlxscore verify HuggingFaceTB/SmolLM2-135M
     """
-    from mlxscore.pipeline.verification import TOLERANCE
+    from mlxscore.scorer.verification import TOLERANCE
 
     found = mlxscore.verify(model)
     click.echo(f"{model} on {found.device}, {'packed' if found.packs else 'not packed'}, float32")

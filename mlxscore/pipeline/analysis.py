@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +11,11 @@ from rich.console import RenderableType
 
 from mlxscore import runs
 from mlxscore.errors import MlxscoreError
-from mlxscore.pipeline.designs import STUDIES, Design, parse_design
+from mlxscore.pipeline.designs import parse_design
+from mlxscore.pipeline.kinds import kind_of
+from mlxscore.plans import Design, Evidence
 from mlxscore.report import csv_bytes
 from mlxscore.storage import read_json, read_versioned, write_atomically, write_json
-from mlxscore.studies import reference_likelihood
-from mlxscore.studies.contract import Evidence
 
 RESULTS, SESOI = "results.json", "sesoi.json"
 
@@ -47,11 +47,8 @@ def analyze(folder: str | Path) -> Results:
 
 def analyze_folder(run: runs.RunFolder) -> Results:
     manifest, design, evidence = _read(run)
-    study = STUDIES[design.study]
-    if isinstance(design, reference_likelihood.Design):
-        analysis = reference_likelihood.analyze(design, evidence, _committed_sesoi(run.path))
-    else:
-        analysis = study.logic.analyze(design, evidence)
+    kind = kind_of(design.study)
+    analysis = kind.analyze(design, replace(evidence, sesoi=_committed_sesoi(run.path)))
 
     files = {f"{name}.csv": table for name, table in analysis.tables.items()}
     _remove_stale_tables(run.path, files)
@@ -59,9 +56,9 @@ def analyze_folder(run: runs.RunFolder) -> Results:
     write_json(run.path / RESULTS, results)
     for name, table in files.items():
         write_atomically(run.path / name, csv_bytes(table))
-    write_atomically(run.path / "report.html", study.report.html(analysis, manifest).encode())
+    write_atomically(run.path / "report.html", kind.html(analysis, manifest).encode())
     scores = evidence.tables.get("scores", pl.DataFrame())
-    summary = study.report.summary(analysis)
+    summary = kind.summary(analysis)
     return Results(run.path, scores, analysis.tables, results, summary)
 
 
@@ -76,6 +73,8 @@ def _remove_stale_tables(folder: Path, current: Collection[str]) -> None:
 
 def sesoi(folder: str | Path) -> dict[str, Any]:
     """Compute a reference-likelihood run's SESOI, and write it beside the scores, once."""
+    from mlxscore.studies import reference_likelihood  # no evaluation loads a study
+
     path = Path(folder) / SESOI
     _, design, evidence = _read(runs.RunFolder(Path(folder)))
     if not isinstance(design, reference_likelihood.Design):
@@ -106,5 +105,7 @@ def _read(run: runs.RunFolder) -> tuple[runs.Manifest, Design, Evidence]:
 def _committed_sesoi(folder: Path) -> dict[str, Any] | None:
     path = folder / SESOI
     if path.exists() and runs.commit_of(path):
-        return read_versioned(path, reference_likelihood.anchor.FORMAT)
+        from mlxscore.studies.reference_likelihood.anchor import FORMAT
+
+        return read_versioned(path, FORMAT)
     return None

@@ -7,39 +7,19 @@ import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from mlxscore.errors import MlxscoreError
 from mlxscore.items import read_text
-from mlxscore.report import option_order as option_order_report
-from mlxscore.report import reference_likelihood as likelihood_report
+from mlxscore.pipeline.kinds import KINDS, kind_of
+from mlxscore.plans import Design, Plan
 from mlxscore.runs import Frozen
 from mlxscore.storage import json_digest
-from mlxscore.studies import option_order, reference_likelihood
-from mlxscore.studies.contract import Plan
 
 log = logging.getLogger(__name__)
-
-Design = option_order.Design | reference_likelihood.Design | reference_likelihood.QuickDesign
-
-
-class Study(NamedTuple):
-    design: type[Design]
-    logic: ModuleType  # `plan` and `analyze`
-    report: ModuleType  # `summary` and `html`
-
-
-STUDIES = {
-    "option-order": Study(option_order.Design, option_order, option_order_report),
-    "reference-likelihood": Study(
-        reference_likelihood.Design, reference_likelihood, likelihood_report
-    ),
-    "likelihood": Study(reference_likelihood.QuickDesign, reference_likelihood, likelihood_report),
-}
 
 
 @dataclass(frozen=True)
@@ -55,13 +35,13 @@ class Planned:
         prompts = [[p.context, *p.continuations] for each in shared.values() for p in each]
         return Frozen(
             {key: json_digest(value) for key, value in stated.items()},
-            dict(self.plan.inputs),
+            {each.source: each.digest for each in self.plan.inputs},
             json_digest(prompts),
         )
 
 
 def plan_design(design: Design, root: Path = Path()) -> Planned:
-    plan: Plan = STUDIES[design.study].logic.plan(design, root)
+    plan = kind_of(design.study).plan(design, root)
     for note in plan.notes:
         log.warning("%s", note)
     return Planned(design, root, plan)
@@ -75,12 +55,12 @@ def read_design(path: Path) -> Design:
 
 
 def parse_design(fields: Mapping[str, Any], source: Path) -> Design:
-    study = STUDIES.get(str(fields.get("study")))
-    if study is None:
+    if str(fields.get("study")) not in KINDS:
         raise MlxscoreError(
             f'{source} must begin with study = "option-order" or study = "reference-likelihood". '
             "`mlxscore init` writes a design to start from."
         )
+    study = kind_of(fields["study"])
     try:
         return study.design.model_validate(fields)
     except ValidationError as error:

@@ -36,7 +36,7 @@ def score_plan(
     manifest = runs.new_manifest(
         study=design.study,
         design=design.model_dump(mode="json"),
-        inputs=dict(plan.inputs),
+        inputs={each.source: each.digest for each in plan.inputs},
         registration=registration,
         exploratory=exploratory,
         notes=list(plan.notes),

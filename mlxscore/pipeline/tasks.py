@@ -15,9 +15,9 @@ from mlxscore import checkpoints, tokens
 from mlxscore.engine import Engine, distinct_tokens
 from mlxscore.engine.tree import Indices
 from mlxscore.errors import MlxscoreError
-from mlxscore.pipeline.models import Model, naming_overflow, open_model
+from mlxscore.plans import Dtype, Job, ModelSpec
 from mlxscore.requests import Encoding, Request
-from mlxscore.studies.contract import Dtype, Job, ModelSpec
+from mlxscore.scorer.model import Model, naming_overflow, open_model
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ import mlx.core as mx
 import numpy as np
 import torch
 
-from bench.reference import load_reference
 from mlxscore import checkpoints
+from mlxscore.reference import load_reference
 
 TOLERANCE = 5e-4
 IDS = np.random.default_rng(0).integers(3, 280, (1, 24))

@@ -11,10 +11,10 @@ from mlx.utils import tree_flatten
 from mlx_lm.tuner.utils import linear_to_lora_layers
 from safetensors.torch import load_file, save_file
 
-from bench.reference import load_reference
 from mlxscore.checkpoints import convert, loading, read_adapter, resolve, with_adapter
 from mlxscore.checkpoints.architecture import parameters
 from mlxscore.errors import MlxscoreError
+from mlxscore.reference import load_reference
 from tests.checkpoints.helpers import TOLERANCE, distance, edit_json, load, mlx_logprobs
 from tests.tiny_models import FAMILIES
 

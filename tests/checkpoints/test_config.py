@@ -3,9 +3,9 @@
 import pytest
 from safetensors.torch import load_file, save_file
 
-from bench.reference import load_reference
 from mlxscore.checkpoints import resolve
 from mlxscore.errors import MlxscoreError
+from mlxscore.reference import load_reference
 from tests.checkpoints.helpers import IDS, TOLERANCE, distance, distance_from_torch, edited, load
 
 

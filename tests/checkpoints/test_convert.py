@@ -15,9 +15,9 @@ import torch
 from filelock import FileLock
 from safetensors.torch import load_file, save_file
 
-from bench.reference import load_reference
 from mlxscore.checkpoints import convert, open_tokenizer, resolve, writer
 from mlxscore.errors import MlxscoreError
+from mlxscore.reference import load_reference
 from tests.checkpoints.helpers import (
     TOLERANCE,
     distance,

@@ -8,9 +8,9 @@ import sys
 import pytest
 import torch
 
-from bench.reference import load_reference
 from mlxscore.checkpoints import open_tokenizer, resolve, weights
 from mlxscore.errors import MlxscoreError
+from mlxscore.reference import load_reference
 from tests.checkpoints.helpers import (
     TOLERANCE,
     distance,

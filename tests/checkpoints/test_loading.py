@@ -7,10 +7,10 @@ import mlx.nn as nn
 import numpy as np
 import pytest
 
-from bench.reference import load_reference
 from mlxscore.checkpoints import convert, load_model, loading, require_memory, resolve
 from mlxscore.checkpoints.architecture import parameters
 from mlxscore.errors import MlxscoreError
+from mlxscore.reference import load_reference
 from tests.checkpoints.helpers import IDS, TOLERANCE, distance, load, mlx_logprobs
 
 

@@ -7,8 +7,8 @@ import tokenizers
 import transformers
 from click.testing import CliRunner
 
-from bench.reference import load_reference
 from mlxscore.checkpoints import open_tokenizer, resolve
+from mlxscore.reference import load_reference
 from tests.checkpoints.helpers import TOLERANCE, distance, load
 from tests.tiny_models import CORPUS
 

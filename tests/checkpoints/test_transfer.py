@@ -10,10 +10,10 @@ from safetensors.numpy import load_file, save_file
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
 import mlxscore
-from bench.reference import load_reference, reference_logprob
 from mlxscore.checkpoints import convert
 from mlxscore.checkpoints.transfer import transfer, transfer_rows
 from mlxscore.errors import MlxscoreError
+from mlxscore.reference import load_reference, reference_logprob
 from mlxscore.tokens.mapping import Origin
 from tests.tokens.kinds import ROLES, as_saved, copy_files, edit_json, train
 

@@ -7,8 +7,8 @@ import polars as pl
 import torch
 from transformers import PreTrainedTokenizerFast
 
-from bench.reference import load_reference, reference_logprob
 from mlxscore import checkpoints
+from mlxscore.reference import load_reference, reference_logprob
 from tests.checkpoints.test_adapters import save_peft
 from tests.cli.support import git, refuse, succeed, write_lines
 from tests.studies.reference_likelihood.simulation import organization

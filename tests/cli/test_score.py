@@ -8,8 +8,8 @@ import pytest
 from safetensors.torch import load_file, save_file
 
 import mlxscore
-from bench.reference import load_reference, reference_logprob
 from mlxscore.cli import main
+from mlxscore.reference import load_reference, reference_logprob
 from tests.cli.support import refuse, succeed, write_items, write_lines
 from tests.tiny_models import tiny_tokenizer
 

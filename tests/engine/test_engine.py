@@ -7,11 +7,11 @@ import pytest
 import torch
 from mlx_lm.models import base, qwen2
 
-from bench.reference import load_reference, reference_logprobs
 from mlxscore.checkpoints import load_model, resolve
 from mlxscore.engine import Engine, Limits, NonFiniteScore, device, distinct_tokens, head, routes
 from mlxscore.engine import engine as engine_module
 from mlxscore.engine.cpu import matmul
+from mlxscore.reference import load_reference, reference_logprobs
 from mlxscore.requests import Request
 from tests.engine.trees import error_a_token, random_requests
 

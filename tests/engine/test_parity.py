@@ -9,9 +9,9 @@ import pytest
 import torch
 
 import mlxscore
-from bench.reference import load_reference, reference_logprobs
 from mlxscore.checkpoints import load_model, resolve
 from mlxscore.engine import Engine, Limits, cpu, head
+from mlxscore.reference import load_reference, reference_logprobs
 from mlxscore.requests import Encoding, Prompt
 from tests.engine.trees import error_a_token, random_requests
 

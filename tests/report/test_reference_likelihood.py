@@ -6,9 +6,9 @@ import polars as pl
 import pytest
 from rich.console import Console
 
+from mlxscore.plans import Evidence
 from mlxscore.report import csv_bytes
 from mlxscore.report.reference_likelihood import html, summary
-from mlxscore.studies.contract import Evidence
 from mlxscore.studies.reference_likelihood import analyze, quick_design
 from tests.studies.reference_likelihood.simulation import decide, organization, study
 

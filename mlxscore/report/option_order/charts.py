@@ -6,11 +6,11 @@ from typing import NamedTuple
 import polars as pl
 from markupsafe import Markup
 
+from mlxscore.plans import Analysis
 from mlxscore.report.figures import Point, grouped_bars, interval_plot
 from mlxscore.report.option_order import words
 from mlxscore.report.option_order.rows import Row
 from mlxscore.report.option_order.words import Record
-from mlxscore.studies.contract import Analysis
 
 MAX_BARS = 6  # in a group: there are no more colours. Beyond it, orders are drawn as a range.
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from mlxscore.plans import Analysis
 from mlxscore.report.option_order import charts, words
 from mlxscore.report.option_order.rows import Row, rows
 from mlxscore.report.page import render
-from mlxscore.studies.contract import Analysis
 
 
 def html(analysis: Analysis, manifest: Mapping[str, Any]) -> str:

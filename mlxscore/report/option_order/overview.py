@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType
 
+from mlxscore.plans import Analysis
 from mlxscore.report import terminal
 from mlxscore.report.formats import count, percent, points
 from mlxscore.report.option_order import words
 from mlxscore.report.option_order.rows import Row, rows
 from mlxscore.report.option_order.words import Record, label
-from mlxscore.studies.contract import Analysis
 
 
 def summary(analysis: Analysis) -> RenderableType:

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from mlxscore.plans import Analysis
 from mlxscore.report.option_order.words import Record, subject, value
-from mlxscore.studies.contract import Analysis
 
 _QUANTITY = ("benchmark", "model", "quantity", "condition")
 

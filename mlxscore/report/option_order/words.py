@@ -5,8 +5,8 @@ from typing import Any
 
 import polars as pl
 
+from mlxscore.plans import Analysis
 from mlxscore.report.formats import MISSING, count, interval, percent, points
-from mlxscore.studies.contract import Analysis
 
 Record = Mapping[str, Any]
 

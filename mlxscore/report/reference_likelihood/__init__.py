@@ -5,9 +5,9 @@ from typing import Any
 
 from rich.console import RenderableType
 
+from mlxscore.plans import Analysis
 from mlxscore.report.reference_likelihood.arms import arms_html, arms_summary
 from mlxscore.report.reference_likelihood.study import study_html, study_summary
-from mlxscore.studies.contract import Analysis
 
 __all__ = ["html", "summary"]
 

@@ -5,11 +5,11 @@ from typing import Any
 
 from rich.console import RenderableType
 
+from mlxscore.plans import Analysis
 from mlxscore.report import formats, page, terminal
 from mlxscore.report.figures import Point, interval_plot
 from mlxscore.report.reference_likelihood.metrics import NAMES, cells
 from mlxscore.stats.bootstrap import MIN_CLUSTERS
-from mlxscore.studies.contract import Analysis
 
 
 def arms_summary(analysis: Analysis) -> RenderableType:

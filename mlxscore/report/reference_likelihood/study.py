@@ -8,10 +8,10 @@ import polars as pl
 from markupsafe import Markup
 from rich.console import RenderableType
 
+from mlxscore.plans import Analysis
 from mlxscore.report import formats, page, terminal
 from mlxscore.report.figures import Point, interval_plot
 from mlxscore.report.reference_likelihood.metrics import NAMES, cells
-from mlxscore.studies.contract import Analysis
 from mlxscore.studies.reference_likelihood.checks import GATE
 from mlxscore.studies.reference_likelihood.scores import PRIMARY, SECONDARY, SENSITIVITY
 

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from mlxscore.studies.contract import Analysis, Evidence
+from mlxscore.plans import Analysis, Evidence
 from mlxscore.studies.option_order import diagnostics, endpoints, outputs, reproduction, tables
 from mlxscore.studies.option_order.decisions import estimate_benchmark
 from mlxscore.studies.option_order.design import Design

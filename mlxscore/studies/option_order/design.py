@@ -6,8 +6,9 @@ from typing import Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
+from mlxscore import plans
 from mlxscore.items import AnswerFormat, Continuation, Orders
-from mlxscore.studies.contract import Dtype, ModelSpec, Section
+from mlxscore.plans import Dtype, Location, ModelSpec, Section
 from mlxscore.studies.option_order.rules import Published, Rules, Thresholds
 
 ModelRole = Literal["base", "continued", "transplanted"]
@@ -28,14 +29,16 @@ class Model(ModelSpec):
 
 class Benchmark(Section):
     # By language: a file, a folder, a glob or `hf://datasets/OWNER/NAME@REVISION/PATH`.
-    sources: dict[str, str] = Field(min_length=1)
-    shots_from: dict[str, str] = Field(default={})  # by language; else they come from the source
+    sources: dict[str, Location] = Field(min_length=1)
+    shots_from: dict[str, Location] = Field(
+        default={}
+    )  # by language; else from the source
     columns: dict[str, str] = Field(default={})  # a field, such as `question`, to its column
     answer_format: AnswerFormat | None = None
     sample: PositiveInt | None = None  # pairs drawn before any is dropped; None takes all
     limit: PositiveInt | None = None  # stop drawing once this many pairs are kept
     seed: int = 42
-    exclusions: str | None = None  # a JSON object from item id to reason
+    exclusions: Location | None = None  # a JSON object from item id to reason
     audit: bool = True  # if false, the exclusions are a frozen list and nothing else is dropped
     expected_count: PositiveInt | None = None  # pairs left after dropping
 
@@ -76,7 +79,7 @@ class Intervals(Section):
     seed: NonNegativeInt = 42
 
 
-class Design(Section):
+class Design(plans.Design):
     study: Literal["option-order"] = "option-order"
     caveat: str = ""  # shown with the results
     models: dict[str, Model] = Field(min_length=1)

@@ -8,8 +8,8 @@ import polars as pl
 from mlxscore.errors import MlxscoreError
 from mlxscore.items import option_orders
 from mlxscore.items.text import first_few
+from mlxscore.plans import Input, Job, Plan
 from mlxscore.storage import json_digest
-from mlxscore.studies.contract import Job, Plan
 from mlxscore.studies.option_order.conditions import Prompts, condition_prompts
 from mlxscore.studies.option_order.design import Design
 from mlxscore.studies.option_order.published import read_published
@@ -29,7 +29,7 @@ def plan(design: Design, root: Path) -> Plan:
         for condition in design.conditions_of(benchmark)
     }
 
-    inputs = {name: digest for each in selections.values() for name, digest in each.inputs.items()}
+    inputs = [read for each in selections.values() for read in each.inputs]
     notes = [note for each in selections.values() for note in each.notes]
     notes += [note for each in conditions.values() for note in each.notes]
     notes += _unknown_exclusions(selections)
@@ -37,7 +37,7 @@ def plan(design: Design, root: Path) -> Plan:
     published, published_notes = read_published(design, root)
     if not published.is_empty():
         tables["published"] = published
-        inputs["published scores"] = json_digest(published.rows())
+        inputs.append(Input("published scores", "published scores", json_digest(published.rows())))
     prompts = {"scores": [each.items for each in conditions.values()]}
     if design.fillers and design.continuation == "letter":
         prompts["content_free"] = [each.content_free for each in conditions.values()]

@@ -7,7 +7,7 @@ from pathlib import Path
 from mlxscore.errors import MlxscoreError
 from mlxscore.items import AnswerFormat, Continuation, Orders, read_text
 from mlxscore.items.sources import short_names
-from mlxscore.studies.contract import Dtype
+from mlxscore.plans import Dtype
 from mlxscore.studies.option_order.design import (
     ENGLISH,
     Benchmark,

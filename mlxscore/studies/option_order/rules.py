@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from mlxscore.studies.contract import Section
+from mlxscore.plans import Location, Section
 
 # Stated in the study's proposal, published with the original results, or assumed by this design.
 Origin = Literal["stated", "published", "assumed"]
@@ -125,5 +125,5 @@ class Published(Section):
     counts: tuple[Counts, ...] = ()
     recoveries: tuple[Recovery, ...] = ()
     labels: tuple[Label, ...] = ()
-    scores: tuple[str, ...] = ()  # files of score rows
+    scores: tuple[Location, ...] = ()  # files of score rows
     tags: dict[str, str] = Field(default={})  # a row's `tag` to its model, where the names differ

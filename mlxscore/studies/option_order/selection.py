@@ -11,6 +11,7 @@ from mlxscore.items import Items, read_exclusions, read_items
 from mlxscore.items.audit import audit, uneven_options
 from mlxscore.items.pairing import pair, shuffled
 from mlxscore.items.text import counted, first_few
+from mlxscore.plans import Input
 from mlxscore.storage import json_digest
 from mlxscore.studies.option_order.design import Benchmark, Design
 
@@ -23,7 +24,7 @@ class Selection:
     unpaired: pl.DataFrame
     spare: Mapping[str, pl.DataFrame]  # by language: the examples that shots are taken from
     exclusions: Mapping[str, str]
-    inputs: Mapping[str, str]
+    inputs: Sequence[Input]
     notes: Sequence[str]
 
     @property
@@ -48,10 +49,14 @@ def select(design: Design, name: str, root: Path) -> Selection:
     }
     exclusions = read_exclusions(root / benchmark.exclusions) if benchmark.exclusions else {}
     read = [*languages.values(), *examples.values()]
-    # Hashes are of the items and not of the bytes, so a file saved again is the same file.
-    inputs = {items.source: json_digest(items.frame.rows()) for items in read}
+    inputs = [
+        Input(f"the {kind} of {name}, {language}", items.source, _digest(items))
+        for kind, by_language in (("items", languages), ("shots", examples))
+        for language, items in by_language.items()
+    ]
     if benchmark.exclusions:
-        inputs[benchmark.exclusions] = json_digest(exclusions)
+        role = f"the exclusions of {name}"
+        inputs.append(Input(role, benchmark.exclusions, json_digest(exclusions)))
     notes = [note for items in read for note in items.notes]
 
     groups = _groups(languages)
@@ -73,6 +78,10 @@ def select(design: Design, name: str, root: Path) -> Selection:
     selection = Selection(pairs, pl.concat(unpaired), spare, exclusions, inputs, notes)
     _require_usable(selection, name, benchmark)
     return replace(selection, notes=[*notes, *(f"{name}: {n}" for n in _findings(selection))])
+
+
+def _digest(items: Items) -> str:
+    return json_digest(items.frame.rows())
 
 
 def _groups(languages: Mapping[str, Items]) -> list[dict[str, Items]]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from mlxscore.studies.contract import Analysis, Evidence, Plan
+from mlxscore.plans import Analysis, Evidence, Plan
 from mlxscore.studies.reference_likelihood.analysis import analyze_study
 from mlxscore.studies.reference_likelihood.anchor import sesoi
 from mlxscore.studies.reference_likelihood.design import Design
@@ -28,7 +28,6 @@ def analyze(
     evidence: Evidence,
     committed_sesoi: Mapping[str, Any] | None = None,
 ) -> Analysis:
-    """`committed_sesoi` is what `sesoi` returned, once it has been committed."""
     if isinstance(design, Design):
-        return analyze_study(design, evidence, committed_sesoi)
+        return analyze_study(design, evidence, committed_sesoi or evidence.sesoi)
     return analyze_quick(design, evidence)

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from mlxscore.errors import MlxscoreError
-from mlxscore.studies.contract import Analysis, Evidence
+from mlxscore.plans import Analysis, Evidence
 from mlxscore.studies.reference_likelihood.anchor import registered_sesoi
 from mlxscore.studies.reference_likelihood.checks import arm_means, checks, gate, own_minus_sibling
 from mlxscore.studies.reference_likelihood.design import Design

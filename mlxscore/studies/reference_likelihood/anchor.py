@@ -11,8 +11,8 @@ from statistics import fmean
 from typing import Any
 
 from mlxscore.errors import MlxscoreError
+from mlxscore.plans import Evidence
 from mlxscore.storage import require_known_format
-from mlxscore.studies.contract import Evidence
 from mlxscore.studies.reference_likelihood.design import Design
 from mlxscore.studies.reference_likelihood.scores import (
     IS_BASE,

@@ -5,7 +5,8 @@ from typing import Annotated, Generic, Literal, Self, TypeVar
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from mlxscore.studies.contract import Dtype, ModelSpec, Section
+from mlxscore import plans
+from mlxscore.plans import Dtype, Location, ModelSpec, Section
 
 HALVES = ("a", "b")
 
@@ -41,8 +42,8 @@ class Intervals(Section):
 
 
 class Half(Section):
-    examples: str  # held out from its adapters' training
-    adapters: dict[NonNegativeInt, str]  # trained on this half, by training seed
+    examples: Location  # held out from its adapters' training
+    adapters: dict[NonNegativeInt, Location]  # trained on this half, by training seed
 
 
 class Run(Section):
@@ -54,7 +55,7 @@ class Run(Section):
     pilot: bool = False
     # The share of examples with a planted convention. A result file records its own.
     planted: float | None = Field(default=None, ge=0, le=1)
-    results: str | None = None
+    results: Location | None = None
     a: Half | None = None
     b: Half | None = None
 
@@ -81,7 +82,7 @@ class Run(Section):
         return self
 
 
-class Design(Section):
+class Design(plans.Design):
     study: Literal["reference-likelihood"] = "reference-likelihood"
     model: ModelSpec | None = None  # result files need none
     dtype: Dtype = "float32"

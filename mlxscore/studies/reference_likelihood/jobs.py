@@ -7,10 +7,10 @@ import polars as pl
 
 from mlxscore.errors import MlxscoreError
 from mlxscore.items import read_examples
+from mlxscore.plans import Input, Job, Plan
 from mlxscore.requests import Prompt
 from mlxscore.stats.bootstrap import MIN_CLUSTERS
 from mlxscore.storage import json_digest
-from mlxscore.studies.contract import Job, Plan
 from mlxscore.studies.reference_likelihood.design import Design, Run
 from mlxscore.studies.reference_likelihood.result_file import read_result_file
 from mlxscore.studies.reference_likelihood.scores import BASE, adapter_arm, frame_digest
@@ -23,7 +23,7 @@ def prompts_of(examples: pl.DataFrame, source: str) -> list[Prompt]:
 
 def plan_study(design: Design, root: Path) -> Plan:
     jobs: list[Job] = []
-    inputs: dict[str, str] = {}
+    inputs: list[Input] = []
     notes: list[str] = []
     runs, imported = [], []
     run_with: dict[str, str] = {}
@@ -36,13 +36,15 @@ def plan_study(design: Design, root: Path) -> Plan:
             seed = seed if file.bootstrap_seed is None else file.bootstrap_seed
             examples, rows = file.scores.filter(arm=BASE), file.scores.height
             content = frame_digest(file.scores.drop("run"))
-            inputs[run.results] = json_digest([content, planted, seed])
+            digest = json_digest([content, planted, seed])
+            inputs.append(Input(f"the results of run {run.name}", run.results, digest))
         else:
             halves = []
             for name, half in run.halves.items():
                 read = read_examples(half.examples, root, design.columns)
                 halves.append(read.frame.with_columns(half=pl.lit(name)))
-                inputs[half.examples] = frame_digest(read.frame)
+                role = f"the examples of run {run.name}, half {name}"
+                inputs.append(Input(role, half.examples, frame_digest(read.frame)))
                 notes += read.notes
             examples = pl.concat(halves)
             arms = list(_jobs(design, run, examples))

@@ -8,9 +8,9 @@ import polars as pl
 
 from mlxscore.errors import MlxscoreError
 from mlxscore.items import read_examples
+from mlxscore.plans import Analysis, Design, Dtype, Evidence, Input, Job, Location, ModelSpec, Plan
 from mlxscore.stats.bootstrap import Floats
 from mlxscore.stats.means import Mean, clustered_means, clustered_share
-from mlxscore.studies.contract import Analysis, Dtype, Evidence, Job, ModelSpec, Plan, Section
 from mlxscore.studies.reference_likelihood.design import Intervals
 from mlxscore.studies.reference_likelihood.jobs import prompts_of
 from mlxscore.studies.reference_likelihood.scores import (
@@ -24,11 +24,11 @@ from mlxscore.studies.reference_likelihood.scores import (
 OUTER_WHITESPACE = 16  # tokens that a matching output may spend around the reference
 
 
-class QuickDesign(Section):
+class QuickDesign(Design):
     study: Literal["likelihood"] = "likelihood"
     model: ModelSpec
-    examples: str
-    adapters: dict[str, str]  # by name
+    examples: Location
+    adapters: dict[str, Location]  # by name
     chat: bool
     exact_match: bool
     dtype: Dtype
@@ -86,7 +86,7 @@ def plan_quick(design: QuickDesign, root: Path) -> Plan:
     ]
     return Plan(
         jobs,
-        inputs={design.examples: frame_digest(examples.frame)},
+        inputs=[Input("the examples", design.examples, frame_digest(examples.frame))],
         tables={"examples": examples.frame.select("id", "change_id")},
         notes=examples.notes,
         examples={prompts[0].name: prompts[0]},

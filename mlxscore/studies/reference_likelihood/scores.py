@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from mlxscore.plans import Evidence
 from mlxscore.storage import json_digest
-from mlxscore.studies.contract import Evidence
 
 PRIMARY, SECONDARY, SENSITIVITY = METRICS = ("logprob_per_token", "exact_match", "logprob")
 PER_TOKEN = (pl.col("logprob") / pl.col("tokens")).alias(PRIMARY)

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from scipy.special import log_softmax
 
-from mlxscore.studies.contract import Evidence
+from mlxscore.plans import Evidence
 from mlxscore.studies.option_order.analysis import analyze
 from mlxscore.studies.option_order.design import Design
 

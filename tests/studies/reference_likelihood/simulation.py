@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from mlxscore.studies.contract import Evidence
+from mlxscore.plans import Evidence
 from mlxscore.studies.reference_likelihood import Design, analyze, plan, sesoi
 
 GAIN = 0.4  # of an adapter over the base, per token

@@ -124,5 +124,5 @@ def test_a_file_saved_another_way_is_the_same_input(tmp_path):
         rows[:] = [row | {"exact_match": bool(row["exact_match"]), "x": 1} for row in rows[::-1]]
     (tmp_path / "0.json").write_text(json.dumps(content, indent=1), "utf-8-sig", newline="\r\n")
     saved = plan(design, tmp_path)
-    assert saved.inputs == clean.inputs
+    assert [each.digest for each in saved.inputs] == [each.digest for each in clean.inputs]
     assert saved.tables["imported"].equals(clean.tables["imported"])

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from mlxscore.errors import MlxscoreError
-from mlxscore.studies.contract import Evidence
+from mlxscore.plans import Evidence
 from mlxscore.studies.reference_likelihood import analyze, plan, quick_design
 
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from mlxscore import checkpoints
 from mlxscore.engine import Engine, Limits, device_name
-from mlxscore.pipeline.models import naming_overflow, open_model
+from mlxscore.plans import ModelSpec
 from mlxscore.requests import Encoding, Prompt, Request
-from mlxscore.studies.contract import ModelSpec
+from mlxscore.scorer.model import naming_overflow, open_model
 
 TOLERANCE = 5e-4  # a token
 LIMITS = Limits(tokens=160)  # small, so that the prompts span several batches and the prefix cache

@@ -8,9 +8,9 @@ from pathlib import Path
 from mlxscore import checkpoints
 from mlxscore.engine import Engine
 from mlxscore.errors import MlxscoreError
-from mlxscore.pipeline.models import Model, naming_overflow, open_model
+from mlxscore.plans import Dtype, ModelSpec
 from mlxscore.requests import Encoding, Prompt, Score
-from mlxscore.studies.contract import Dtype, ModelSpec
+from mlxscore.scorer.model import Model, naming_overflow, open_model
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from pathlib import Path
 from mlxscore import checkpoints, tokens
 from mlxscore.engine import NonFiniteScore
 from mlxscore.errors import MlxscoreError
+from mlxscore.plans import ModelSpec
 from mlxscore.requests import Encoding, Prompt, Request
-from mlxscore.studies.contract import ModelSpec
 
 log = logging.getLogger(__name__)
 

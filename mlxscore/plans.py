@@ -1,19 +1,19 @@
-"""What every study gives the pipeline, and gets from it.
+"""What each kind of run gives the pipeline, and gets from it."""
 
-A study has a design, `plan(design, root) -> Plan` and `analyze(design, evidence) -> Analysis`.
-`root` is the folder that the design's relative paths start from.
-"""
-
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple
 
 import polars as pl
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, PlainSerializer
+from rich.console import RenderableType
 
 from mlxscore.requests import Prompt
 
 Dtype = Literal["float32", "bfloat16", "float16"]
+# A path or a Hub name. `Design.settings` blanks it, since what is there is hashed instead.
+Location = Annotated[str, PlainSerializer(lambda value, info: "" if info.context else value)]
 
 
 class Section(BaseModel):
@@ -22,10 +22,20 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
+class Design(Section):
+    """All that is settled before any scoring."""
+
+    study: str  # the kind of run
+
+    def settings(self) -> dict[str, Any]:
+        """Every value, defaults included, apart from how its locations are spelt."""
+        return self.model_dump(mode="json", context="settings")
+
+
 class ModelSpec(Section):
-    path: str  # a Hub id, a Hugging Face folder or an MLX folder
+    path: Location  # a Hub id, a Hugging Face folder or an MLX folder
     revision: str | None = None
-    tokenizer: str | None = None  # the reference that its tokenizer is checked against
+    tokenizer: Location | None = None  # the reference that its tokenizer is checked against
     tokenizer_revision: str | None = None
     bos: Literal["tokenizer", "always", "never"] = "tokenizer"
     continuation_alone: bool = False
@@ -50,12 +60,18 @@ class Job:
     generate_tokens: Sequence[int] = ()
 
 
+class Input(NamedTuple):
+    """Data that a plan read: items, exclusions or imported scores."""
+
+    role: str  # what it is to the design, such as "the shots of mmlu, en"; unique in its plan
+    source: str  # as the user wrote it
+    digest: str  # of the content as read, so a file that is saved again is the same file
+
+
 @dataclass(frozen=True)
 class Plan:
     jobs: Sequence[Job]
-    # Hashes of the data as read (items, exclusions, imported files), by a name that a user would
-    # recognise. Registration freezes them, and a run folder refuses to resume on others.
-    inputs: Mapping[str, str]
+    inputs: Sequence[Input]  # registration freezes them, and a run folder resumes on no others
     # Tables that need no scoring (dropped items, imported scores), stored as `<name>.parquet`.
     tables: Mapping[str, pl.DataFrame] = field(default_factory=dict)
     notes: Sequence[str] = ()  # what reading and the audit found, told before scoring
@@ -68,9 +84,20 @@ class Evidence:
 
     tables: Mapping[str, pl.DataFrame]  # by name; an unfinished run lacks rows or whole tables
     registered: bool  # the design was frozen before scoring
+    sesoi: Mapping[str, Any] | None = None  # the folder's `sesoi.json`, once it is committed
 
 
 @dataclass(frozen=True)
 class Analysis:
     results: dict[str, Any]  # written as `results.json`
     tables: Mapping[str, pl.DataFrame]  # each written as `<name>.csv`
+
+
+class Kind(NamedTuple):
+    """An evaluation or a study. Its functions take its own class of design."""
+
+    design: type[Design]
+    plan: Callable[[Any, Path], Plan]  # the path is where the design's relative paths start
+    analyze: Callable[[Any, Evidence], Analysis]
+    summary: Callable[[Analysis], RenderableType]
+    html: Callable[[Analysis, Mapping[str, Any]], str]  # the mapping is the manifest
