@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from mlxscore.pipeline.analysis import analyze as analyze
     from mlxscore.pipeline.analysis import sesoi as sesoi
     from mlxscore.pipeline.commands import likelihood as likelihood
-    from mlxscore.pipeline.commands import run as run
     from mlxscore.pipeline.commands import score as score
+    from mlxscore.pipeline.designed import run as run
     from mlxscore.pipeline.registering import init as init
     from mlxscore.pipeline.registering import register as register
     from mlxscore.requests import Score as Score
@@ -28,7 +28,8 @@ _HOMES = {
     "checkpoints": ("convert",),
     "checkpoints.transfer": ("transfer",),
     "pipeline.analysis": ("Results", "analyze", "sesoi"),
-    "pipeline.commands": ("likelihood", "run", "score"),
+    "pipeline.commands": ("likelihood", "score"),
+    "pipeline.designed": ("run",),
     "pipeline.registering": ("init", "register"),
     "scorer.scorer": ("Scorer", "load"),
     "scorer.verification": ("verify",),

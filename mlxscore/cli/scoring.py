@@ -19,9 +19,9 @@ def demo(out: Path, model: str | None) -> None:
     Example:
       mlxscore demo --out runs/demo
     """
-    from mlxscore.pipeline import commands
+    from mlxscore.pipeline import designed
 
-    common.show_results(commands.demo(out, model))
+    common.show_results(designed.demo(out, model))
 
 
 @click.command()
