@@ -1,8 +1,9 @@
 """Finding the column that holds a field, under its own name or one that the user gave."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import polars as pl
+import polars.selectors as cs
 
 from mlxscore.errors import MlxscoreError
 from mlxscore.items.table import Table, column_name
@@ -60,3 +61,18 @@ def require_unique(frame: pl.DataFrame, key: str) -> None:
             f"{first} and {second} both have the id {repeated[key][0]!r}. Give each row its own "
             "id; if these are two languages or two copies, name only one of the files."
         )
+
+
+def stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """Several files' columns of text or lists of text, null where a file lacks one."""
+    kept = [frame.drop(~(cs.string() | cs.list(cs.string()))) for frame in frames]
+    lists = {name for frame in kept for name, dtype in frame.schema.items() if dtype == pl.List}
+    # Where one file has lists and another has texts, each text becomes a list of one.
+    alike = [
+        frame.with_columns(
+            pl.when(pl.col(name).is_not_null()).then(pl.concat_list(name)).alias(name)
+            for name in lists.intersection(frame.columns)
+        )
+        for frame in kept
+    ]
+    return pl.concat(alike, how="diagonal")

@@ -10,7 +10,13 @@ import polars as pl
 
 from mlxscore.errors import MlxscoreError
 from mlxscore.items import mmlu
-from mlxscore.items.fields import label_column, require_known_fields, require_unique, text_column
+from mlxscore.items.fields import (
+    label_column,
+    require_known_fields,
+    require_unique,
+    stacked,
+    text_column,
+)
 from mlxscore.items.options import AnswerFormat, option_columns, read_gold, read_options
 from mlxscore.items.sources import find_files
 from mlxscore.items.table import Table, column_name, read_table
@@ -48,6 +54,8 @@ class Items:
     # If keys count rows within a subject, the number of rows that they count among.
     subject_sizes: Mapping[str, int]
     notes: Sequence[str]
+    # The files' remaining columns, row for row with `frame`: text or lists of text.
+    others: pl.DataFrame
 
 
 def read_items(
@@ -60,11 +68,13 @@ def read_items(
     columns = columns or {}
     require_known_fields(columns, FIELDS)
     files, notes = find_files(source, root, split)
-    frames, layouts = [], {}
+    frames, others, layouts = [], [], {}
     for path in files:
         layout, table = _recognise(read_table(path, [columns.get("question", "question")]))
-        frame, remarks = _read_fields(table, layout, {**layout.columns, **columns}, answer_format)
+        named = {**layout.columns, **columns}
+        frame, unused, remarks = _read_fields(table, layout, named, answer_format)
         frames.append(frame)
+        others.append(unused)
         layouts[layout.name, frame["key"].has_nulls()] = path
         notes += [*table.notes, *remarks]
     if len(layouts) > 1:
@@ -72,9 +82,10 @@ def read_items(
             f"{first_few(list(layouts.values()))} differ in their layout or in having ids, "
             "so they are not one set of items. Name the files that are, with a glob."
         )
-    frame = pl.concat(frames)
+    frame = pl.concat(frames).with_row_index("row")
     require_unique(frame.drop_nulls("key"), "key")
-    frame, tidied = _tidy(_with_published_ids(frame, layout))
+    ordered = _with_published_ids(frame, layout)
+    frame, tidied = _tidy(ordered)
     if tidied:
         notes.append(
             f"{source}: trimmed outer spaces or composed accents in {counted(tidied, 'item')}."
@@ -83,7 +94,7 @@ def read_items(
         "position": dict(frame["subject"].value_counts().rows()),
         "sample_id": mmlu.TEST_SIZES if frame["key"].str.contains("/test/").all() else {},
     }
-    return Items(source, frame, sizes.get(layout.keys, {}), notes)
+    return Items(source, frame, sizes.get(layout.keys, {}), notes, stacked(others)[ordered["row"]])
 
 
 def _recognise(table: Table) -> tuple[Layout, Table]:
@@ -120,7 +131,8 @@ def _is_cais_mmlu(table: Table) -> bool:
 
 def _read_fields(
     table: Table, layout: Layout, columns: Mapping[str, str], answer_format: AnswerFormat | None
-) -> tuple[pl.DataFrame, list[str]]:
+) -> tuple[pl.DataFrame, pl.DataFrame, list[str]]:
+    """The fields, the columns that hold none, and notes."""
     names = {name: column_name(columns.get(name, name)) for name in FIELDS}
     texts = {
         name: text_column(table, name, names[name])
@@ -144,11 +156,12 @@ def _read_fields(
 
     notes = []
     unused = [name for name in table.frame.columns if name not in (*names.values(), *choices)]
+    others = table.frame.drop(set(table.frame.columns) - set(unused))
     if unused and layout is PLAIN:
         notes.append(f"{table.path}: did not use the columns {first_few(unused)}.")
     if len(counts := options.list.len().unique().sort()) > 1:
         notes.append(f"{table.path}: items have {counts[0]} to {counts[-1]} options.")
-    return frame.drop("answer").cast({"key": pl.String}), notes
+    return frame.drop("answer").cast({"key": pl.String}), others, notes
 
 
 def _keys(table: Table, layout: Layout, columns: Mapping[str, str]) -> pl.Series | None:
