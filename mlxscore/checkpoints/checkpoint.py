@@ -34,6 +34,13 @@ class Checkpoint:
     def vocabulary_rows(self) -> int:
         return int(text_part(self.config)["vocab_size"])
 
+    @property
+    def unchecked(self) -> bool:
+        """Whether transformers lacks this family, which is then scored as mlx-lm computes it."""
+        from transformers import CONFIG_MAPPING
+
+        return self.config["model_type"] not in CONFIG_MAPPING
+
     @cached_property
     def weights_digest(self) -> str:
         """Covers the config too, since it decides what the weights compute."""
@@ -68,10 +75,13 @@ def resolve(model: str | Path, revision: str | None = None, root: Path = Path())
 
 def open_tokenizer(checkpoint: Checkpoint, reference: Path | None = None) -> tokens.Tokenizer:
     tokenizer = tokens.load_tokenizer(checkpoint.folder, reference)
-    if tokenizer.size > checkpoint.vocabulary_rows:  # MLX does not check indices
+    # MLX does not check indices. A control token may lie past the rows, as Gemma 3 1B's for images
+    # does: only a prompt that uses it is refused.
+    rows = checkpoint.vocabulary_rows
+    if tokenizer.size > rows and max(tokenizer.text_tokens.values()) >= rows:
         raise MlxscoreError(
             f"The tokenizer of {checkpoint.source} has {tokenizer.size:,} tokens, and its "
-            f"embedding only {checkpoint.vocabulary_rows:,} rows. Save the model with the "
+            f"embedding only {rows:,} rows. Save the model with the "
             "tokenizer that it was trained with, or fit it to this one with `mlxscore transfer`."
         )
     return tokenizer

@@ -69,16 +69,22 @@ def transfer(
     tensors = checkpoint.tensors()
     theirs = _embedding_to_compare(compare, new, tensors[names[0]]) if compare else None
 
+    rows = min(old.size, checkpoint.vocabulary_rows)  # a control token may have no row
     origins = {
-        each: _origins(each, checkpoint, old, new) for each in RULES if compare or each == rule
+        each: [
+            origin if max(origin.old_ids, default=0) < rows else Origin("mean")
+            for origin in _origins(each, checkpoint, old, new)
+        ]
+        for each in RULES
+        if compare or each == rule
     }
     comparison = {
-        each: _agreement(transfer_rows(tensors[names[0]], origins[each], old.size), theirs, new)
+        each: _agreement(transfer_rows(tensors[names[0]], origins[each], rows), theirs, new)
         for each in origins
         if theirs is not None
     }
     for name in names:
-        tensors[name] = transfer_rows(tensors[name], origins[rule], old.size)
+        tensors[name] = transfer_rows(tensors[name], origins[rule], rows)
     mx.clear_cache()
     changes = _config_changes(checkpoint.config, new)
     assemble(checkpoint.config | changes, dict(tensors), checkpoint.source)  # refuses a misfit

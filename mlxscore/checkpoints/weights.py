@@ -30,15 +30,11 @@ def find_weight_files(folder: Path) -> list[Path]:
     for stem, suffix in (("model", ".safetensors"), ("pytorch_model", ".bin")):
         if (single := folder / f"{stem}{suffix}").exists():
             return [single]
-        if (index := folder / f"{stem}{suffix}.index.json").exists():
-            names = set(read_json(index).get("weight_map", {}).values())
-        else:
-            names = {
-                f"{stem}-{number:05}-of-{numbered[1]}{suffix}"
-                for path in folder.glob(f"{stem}-*{suffix}")
-                if (numbered := re.search(r"-of-(\d{5})\.", path.name))
-                for number in range(1, int(numbered[1]) + 1)
-            }
+        index = folder / f"{stem}{suffix}.index.json"
+        names = set(read_json(index).get("weight_map", {}).values()) if index.exists() else set()
+        # mlx-vlm has copied a source's index beside the fewer shards of its quantised model.
+        if not any((folder / name).exists() for name in names):
+            names = _numbered_shards(folder, stem, suffix) or names
         if missing := sorted(name for name in names if not (folder / name).exists()):
             raise MlxscoreError(f"{folder} lacks {', '.join(missing)}. Copy or download it again.")
         if names:
@@ -47,6 +43,16 @@ def find_weight_files(folder: Path) -> list[Path]:
         f"{folder} has no weights: neither model.safetensors nor pytorch_model.bin, whole or in "
         "shards. Pass a folder written by `save_pretrained` or by mlx-lm."
     )
+
+
+def _numbered_shards(folder: Path, stem: str, suffix: str) -> set[str]:
+    """All the shards that the names of those in the folder imply."""
+    return {
+        f"{stem}-{number:05}-of-{numbered[1]}{suffix}"
+        for path in folder.glob(f"{stem}-*{suffix}")
+        if (numbered := re.search(r"-of-(\d{5})\.", path.name))
+        for number in range(1, int(numbered[1]) + 1)
+    }
 
 
 def open_tensors(files: Iterable[Path]) -> Tensors:

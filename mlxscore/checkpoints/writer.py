@@ -11,6 +11,8 @@ from typing import Any
 
 import mlx.core as mx
 from filelock import FileLock, Timeout
+from huggingface_hub import split_state_dict_into_shards_factory
+from huggingface_hub.serialization import StateDictSplit
 
 from mlxscore.checkpoints.checkpoint import FORMAT, RECORD, Checkpoint, read_record, require_intact
 from mlxscore.checkpoints.config import Config
@@ -25,7 +27,6 @@ SHARD_BYTES = 2**29  # bounds the memory in use, and the work that an interrupti
 @dataclass(frozen=True)
 class Written:
     folder: Path
-    record: dict[str, Any]  # as in mlxscore.json
     reused: bool  # the folder already held this very result
 
 
@@ -49,7 +50,14 @@ def write_model(
         "tokenizer": tokenizer.digest,
         "recipe": json.loads(json.dumps(recipe)),
     }
-    staging = dest.with_name(f".{dest.name}.{json_digest(identity)[:12]}.partial")
+    shards = split_state_dict_into_shards_factory(
+        dict(sorted(tensors.items())),
+        get_storage_size=lambda tensor: tensor.nbytes,
+        filename_pattern="model{suffix}.safetensors",
+        max_shard_size=SHARD_BYTES,
+    )
+    work = json_digest([identity, shards.filename_to_tensors])
+    staging = dest.with_name(f".{dest.name}.{work[:12]}.partial")
     lock = dest.with_name(f".{dest.name}.lock")
     try:
         if finished := _finished(dest, identity):
@@ -61,9 +69,11 @@ def write_model(
                 if other != staging:  # another recipe's, since abandoned
                     shutil.rmtree(other)
             staging.mkdir(exist_ok=True)
-            _write_shards(staging, tensors)
+            _write_shards(staging, tensors, shards)
             _write_configs(staging, source, config_changes)
             tokenizer.save(staging)
+            if (template := tokenizer.folder / "chat_template.json").exists():
+                shutil.copyfile(template, staging / template.name)
             origin = {"format": FORMAT, "source": source.source, "revision": source.revision}
             record = origin | identity | {"files": _synced_digests(staging)}
             write_json(staging / RECORD, record)
@@ -77,7 +87,7 @@ def write_model(
             f"Cannot write {dest}: {error.strerror}. Make room or choose another place, "
             f"and run the command again.{kept}"
         ) from None
-    return Written(dest, record, reused=False)
+    return Written(dest, reused=False)
 
 
 def _finished(dest: Path, identity: dict[str, Any]) -> Written | None:
@@ -92,17 +102,12 @@ def _finished(dest: Path, identity: dict[str, Any]) -> Written | None:
             f"{' and '.join(differing)}. Choose another folder, or delete this one."
         )
     require_intact(dest, record, list(record["files"]))
-    return Written(dest, record, reused=True)
+    return Written(dest, reused=True)
 
 
-def _write_shards(folder: Path, tensors: Tensors) -> None:
-    shards = _plan_shards(tensors)
-    index = {
-        "metadata": {"total_size": sum(tensor.nbytes for tensor in tensors.values())},
-        "weight_map": {name: file for file, names in shards.items() for name in names},
-    }
+def _write_shards(folder: Path, tensors: Tensors, shards: StateDictSplit) -> None:
     partial = folder / ".shard.partial"
-    for file, names in shards.items():
+    for file, names in shards.filename_to_tensors.items():
         shard = {name: tensors.pop(name) for name in names}
         if (folder / file).exists():  # from before an interruption
             continue
@@ -116,25 +121,9 @@ def _write_shards(folder: Path, tensors: Tensors) -> None:
             partial.replace(folder / file)
         finally:
             partial.unlink(missing_ok=True)
-    if len(shards) > 1:
+    if shards.is_sharded:
+        index = {"metadata": shards.metadata, "weight_map": shards.tensor_to_filename}
         write_json(folder / "model.safetensors.index.json", index)
-
-
-def _plan_shards(tensors: Tensors) -> dict[str, list[str]]:
-    groups: list[list[str]] = [[]]
-    size = 0
-    for name in sorted(tensors):
-        if size and size + tensors[name].nbytes > SHARD_BYTES:
-            groups.append([])
-            size = 0
-        groups[-1].append(name)
-        size += tensors[name].nbytes
-    if len(groups) == 1:
-        return {"model.safetensors": groups[0]}
-    return {
-        f"model-{number:05}-of-{len(groups):05}.safetensors": names
-        for number, names in enumerate(groups, 1)
-    }
 
 
 def _write_configs(folder: Path, source: Checkpoint, changes: Config) -> None:

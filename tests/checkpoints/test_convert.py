@@ -53,6 +53,14 @@ def state(folder):
     return {path.name: (path.stat().st_mtime_ns, path.read_bytes()) for path in folder.iterdir()}
 
 
+def test_a_template_in_a_file_of_its_own_is_copied(tiny, tmp_path, dest):
+    source = edited(tiny(), tmp_path)
+    (source / "chat_template.jinja").unlink()
+    (source / "chat_template.json").write_text('{"chat_template": "{{ messages[0].content }}"}')
+    convert(source, dest)
+    assert (dest / "chat_template.json").read_text() == (source / "chat_template.json").read_text()
+
+
 def test_tensors_are_kept_bit_for_bit(tiny, tmp_path, dest, small_shards):
     source = resharded(tiny("llama"), tmp_path / "shards")
     convert(source, dest)

@@ -6,9 +6,11 @@ import shutil
 import sys
 
 import pytest
+import tokenizers
 import torch
 
 from mlxscore.checkpoints import open_tokenizer, resolve, weights
+from mlxscore.checkpoints.transfer import transfer
 from mlxscore.errors import MlxscoreError
 from mlxscore.reference import load_reference
 from tests.checkpoints.helpers import (
@@ -47,6 +49,17 @@ def test_a_missing_shard_is_named(tiny, tmp_path, with_index):
         resolve(folder)
 
 
+def test_an_index_that_names_none_of_the_shards_is_passed_over(tiny, tmp_path):
+    folder = resharded(tiny(), tmp_path / "shards")
+    files = resolve(folder).files
+    stale = {"model.norm.weight": "model-00099-of-00099.safetensors"}
+    edit_json(folder / "model.safetensors.index.json", weight_map=stale)
+    assert resolve(folder).files == files
+    files[0].unlink()
+    with pytest.raises(MlxscoreError, match=f"lacks {files[0].name}"):
+        resolve(folder)
+
+
 @pytest.mark.parametrize("length", [0, 100, -1])
 def test_a_truncated_shard_is_named(tiny, tmp_path, length):
     folder = resharded(tiny(), tmp_path / "shards")
@@ -77,6 +90,26 @@ def test_a_config_may_have_a_byte_order_mark(tiny, tmp_path):
 def test_more_tokens_than_rows_are_refused(tiny):
     with pytest.raises(MlxscoreError, match="only 100 rows"):
         open_tokenizer(resolve(tiny(vocab_size=100)))
+
+
+def test_a_control_token_may_lie_past_the_rows_but_a_word_may_not(tiny, tmp_path):
+    folder = edited(tiny(), tmp_path)
+    backend = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    backend.add_special_tokens(["<image_soft_token>"])
+    backend.save(str(folder / "tokenizer.json"))
+    checkpoint = resolve(folder)
+    assert open_tokenizer(checkpoint).size == checkpoint.vocabulary_rows + 1
+    moved = transfer(folder, tmp_path / "moved", folder, rule="strings")
+    assert moved.routes["mean"] == 1
+    backend.add_tokens(["ferry"])
+    backend.save(str(folder / "tokenizer.json"))
+    with pytest.raises(MlxscoreError, match="rows"):
+        open_tokenizer(checkpoint)
+
+
+def test_a_family_without_a_torch_class_is_unchecked(tiny, tmp_path):
+    assert not resolve(tiny("llama")).unchecked
+    assert resolve(edited(tiny("llama"), tmp_path, model_type="xverse")).unchecked
 
 
 def test_the_digest_follows_weights_and_config_but_not_the_place(tiny, tmp_path):
