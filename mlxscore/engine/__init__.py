@@ -2,7 +2,7 @@
 
 from mlxscore.engine.batches import Limits
 from mlxscore.engine.device import device_name
-from mlxscore.engine.engine import Engine, NonFiniteScore, Scored
+from mlxscore.engine.engine import Engine, NonFiniteScore, Scored, TokenScores
 from mlxscore.engine.tree import distinct_tokens, share_out
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "Limits",
     "NonFiniteScore",
     "Scored",
+    "TokenScores",
     "device_name",
     "distinct_tokens",
     "share_out",

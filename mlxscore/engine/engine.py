@@ -1,8 +1,10 @@
 """Choosing how to run a model, and turning its batches into finished scores."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise
+from typing import NamedTuple
 
 import mlx.core as mx
 import mlx.nn as nn
@@ -19,6 +21,15 @@ from mlxscore.requests import Request, Score, TokenIds
 SMALL_MODEL_BYTES = 1 << 31
 
 
+class TokenScores(NamedTuple):
+    """One request's scores, with a row for each token of its continuation."""
+
+    logprobs: NDArray[np.float32]  # [tokens]
+    is_greedy: NDArray[np.bool_]  # [tokens]
+    top_ids: NDArray[np.uint32]  # [tokens, top], the most likely first
+    top_logprobs: NDArray[np.float32]  # [tokens, top]
+
+
 @dataclass(frozen=True)
 class Scored:
     """The requests that one batch finished."""
@@ -27,6 +38,7 @@ class Scored:
     logprobs: NDArray[np.float64]
     is_greedy: NDArray[np.bool_]
     tokens: int  # the batch's distinct tokens; over a call they add up to `distinct_tokens`
+    per_token: Sequence[TokenScores] = ()  # one for each of `indices`, if asked for
 
 
 class NonFiniteScore(ArithmeticError):
@@ -50,11 +62,18 @@ class Engine:
         prepare_device()
         leaves = needs_leaves() if leaves is None else leaves
         limits = limits or _limits_for(model, leaves)
+        self._tuned = leaves
         self._route = choose_route(model, pack=pack, leaves=leaves, limits=limits)
 
     @property
     def packs(self) -> bool:
         return self._route.packs
+
+    @property
+    def route(self) -> str:
+        """How the model is run, in a few plain words."""
+        sharing = "shared tokens once, as a tree" if self.packs else "each prompt whole"
+        return f"{sharing}, on {'tuned CPU kernels' if self._tuned else 'the kernels of MLX'}"
 
     def score(self, requests: Sequence[Request]) -> list[Score]:
         scores = {
@@ -69,7 +88,18 @@ class Engine:
         }
         return [scores[index] for index in range(len(requests))]
 
-    def stream(self, requests: Sequence[Request]) -> Iterator[Scored]:
+    def score_tokens(self, requests: Sequence[Request], *, top: int = 0) -> list[TokenScores]:
+        """Each continuation token's score, and the `top` most likely tokens in its place."""
+        scores = {
+            index: each
+            for batch in self.stream(requests, per_token=True, top=top)
+            for index, each in zip(batch.indices.tolist(), batch.per_token, strict=True)
+        }
+        return [scores[index] for index in range(len(requests))]
+
+    def stream(
+        self, requests: Sequence[Request], *, per_token: bool = False, top: int = 0
+    ) -> Iterator[Scored]:
         """Scores as they finish, batch by batch, in an order of the engine's choosing."""
         if not requests:
             return
@@ -77,19 +107,26 @@ class Engine:
         is_greedy = np.ones(len(requests), bool)
         unread = np.array([len(request.continuation) for request in requests])
 
-        results = self._route.run(requests)
+        pieces: dict[int, list[TokenScores]] = defaultdict(list)
+
+        results = self._route.run(requests, top)
         if on_gpu():
             # Queue the next batch before waiting for this one, so that the GPU never idles.
             results = (result for result, _ in pairwise(chain(results, [None])) if result)
-        for step, logprobs, greedy in results:
-            owners = step.reads.requests
-            np.add.at(totals, owners, np.array(logprobs))
-            np.logical_and.at(is_greedy, owners, np.array(greedy))
+        for step, readings in results:
+            owners, read = step.reads.requests, TokenScores(*map(np.array, readings))
+            np.add.at(totals, owners, read.logprobs)
+            np.logical_and.at(is_greedy, owners, read.is_greedy)
             np.subtract.at(unread, owners, 1)
             touched = np.unique(owners)
             self._refuse_non_finite(requests, touched[~np.isfinite(totals[touched])])
             done = touched[unread[touched] == 0]
-            yield Scored(done, totals[done], is_greedy[done], step.tokens)
+            detail = []
+            if per_token:
+                for index in touched.tolist():
+                    pieces[index].append(TokenScores(*(part[owners == index] for part in read)))
+                detail = [_joined(pieces.pop(index)) for index in done.tolist()]
+            yield Scored(done, totals[done], is_greedy[done], step.tokens, detail)
 
     def generate(
         self, contexts: Sequence[TokenIds], stop_ids: Collection[int], max_tokens: Sequence[int]
@@ -115,10 +152,14 @@ class Engine:
         """A NaN crosses the mask into other branches, so the culprit is one that fails alone."""
         for index in suspects.tolist():
             alone = self._route.run([requests[index]])
-            if not all(mx.isfinite(logprobs).all() for _, logprobs, _ in alone):
+            if not all(mx.isfinite(readings.logprobs).all() for _, readings in alone):
                 raise NonFiniteScore(index)
         if suspects.size:
             raise NonFiniteScore(int(suspects[0]))
+
+
+def _joined(pieces: Sequence[TokenScores]) -> TokenScores:
+    return TokenScores(*map(np.concatenate, zip(*pieces, strict=True)))
 
 
 def _limits_for(model: nn.Module, leaves: bool) -> Limits:

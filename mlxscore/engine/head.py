@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import mlx.core as mx
 import mlx.nn as nn
@@ -14,6 +14,15 @@ Normalise = Callable[[mx.array], tuple[mx.array, mx.array]]
 
 LOGITS_AT_ONCE = 1 << 25  # 128 MB
 SUM_BLOCK = 256
+
+
+class Readings(NamedTuple):
+    """What the head gives for each read."""
+
+    logprobs: mx.array  # [reads], of the targets
+    is_greedy: mx.array  # [reads]
+    top_ids: mx.array  # [reads, top]
+    top_logprobs: mx.array  # [reads, top]
 
 
 def split_head(model: nn.Module) -> tuple[nn.Module, nn.Module]:
@@ -55,24 +64,32 @@ class Head:
         # Until the first logits show the vocabulary's size, assume the largest in use.
         self._chunk = max(1, LOGITS_AT_ONCE // 2**18)
 
-    def __call__(self, hidden: mx.array, reads: Reads) -> tuple[mx.array, mx.array]:
-        """For each read, the target's log-probability and whether it is the most likely token."""
+    def __call__(self, hidden: mx.array, reads: Reads, top: int = 0) -> Readings:
         rows = np.unique(reads.nodes, return_inverse=True)[1]
         by_row = Reads(rows, reads.targets, reads.requests)
-        logprobs: list[mx.array] = []
-        greedy: list[mx.array] = []
+        chunks: list[Readings] = []
         start = 0
         while start < len(hidden):
-            mx.eval(logprobs[-1:])  # frees the last chunk's logits before the next are made
+            mx.eval(chunks[-1:])  # frees the last chunk's logits before the next are made
             stop = start + self._chunk
             logits = self._module(hidden[None, start:stop].astype(mx.float32))[0]
-            peaks, log_sums = self._normalise(logits)
-
-            part = by_row.between(start, stop)
-            at = mx.array(part.nodes, mx.int32)
-            below_peak = logits[at, mx.array(part.targets)] - peaks[at]
-            logprobs.append(below_peak - log_sums[at])
-            greedy.append(below_peak >= 0)
+            chunks.append(self._read(logits, by_row.between(start, stop), top))
             start, self._chunk = stop, max(1, LOGITS_AT_ONCE // logits.shape[1])
             del logits
-        return mx.concatenate(logprobs), mx.concatenate(greedy)
+        return Readings(*(mx.concatenate(list(column)) for column in zip(*chunks, strict=True)))
+
+    def _read(self, logits: mx.array, reads: Reads, top: int) -> Readings:
+        peaks, log_sums = self._normalise(logits)
+        at = mx.array(reads.nodes, mx.int32)
+        below_peak = logits[at, mx.array(reads.targets)] - peaks[at]
+        best = _most_likely(logits, top)
+        best_logprobs = mx.take_along_axis(logits, best, -1) - peaks[:, None] - log_sums[:, None]
+        return Readings(below_peak - log_sums[at], below_peak >= 0, best[at], best_logprobs[at])
+
+
+def _most_likely(logits: mx.array, top: int) -> mx.array:
+    """[rows, top] token ids, the most likely first."""
+    if not top:
+        return mx.zeros((len(logits), 0), mx.uint32)
+    best = mx.argpartition(-logits, min(top, logits.shape[1]) - 1, -1)[:, :top]
+    return mx.take_along_axis(best, mx.argsort(-mx.take_along_axis(logits, best, -1), -1), -1)

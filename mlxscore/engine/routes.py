@@ -11,7 +11,7 @@ import numpy as np
 
 from mlxscore.engine.batches import Limits
 from mlxscore.engine.device import drop_stale_buffers
-from mlxscore.engine.head import Head, PassThrough, normalise, split_head
+from mlxscore.engine.head import Head, PassThrough, Readings, normalise, split_head
 from mlxscore.engine.kernel import PlainKernel, Step, TreeKernel
 from mlxscore.requests import Request
 
@@ -38,13 +38,13 @@ class Route:
     def packs(self) -> bool:
         return isinstance(self.kernel, TreeKernel)
 
-    def run(self, requests: Sequence[Request]) -> Iterator[tuple[Step, mx.array, mx.array]]:
-        """Each batch, with its reads' log-probabilities and greedy flags queued on the device."""
+    def run(self, requests: Sequence[Request], top: int = 0) -> Iterator[tuple[Step, Readings]]:
+        """Each batch, with its readings queued on the device."""
         drop_stale_buffers()
         for step in self.kernel(requests):
-            logprobs, greedy = self.head(step.hidden, step.reads)
-            mx.async_eval(logprobs, greedy)
-            yield step, logprobs, greedy
+            readings = self.head(step.hidden, step.reads, top)
+            mx.async_eval(readings)
+            yield step, readings
             drop_stale_buffers()
 
 
@@ -102,7 +102,8 @@ def _probe(route: Route) -> tuple[np.ndarray, float]:
     tables = [module for module in route.model.modules() if hasattr(type(module), "as_linear")]
     stride = max(1, min((len(table.weight) for table in tables), default=0) // 50)
     requests = [Request(*(stride * np.array(ids, np.int32) for ids in pair)) for pair in PROBE]
-    steps, logprobs, _ = zip(*route.run(requests), strict=True)
+    steps, readings = zip(*route.run(requests), strict=True)
+    logprobs = [each.logprobs for each in readings]
     order = np.argsort(np.concatenate([step.reads.requests for step in steps]), kind="stable")
     exact = steps[0].hidden.dtype == mx.float32
     return np.concatenate(logprobs)[order], FLOAT32_TOLERANCE if exact else HALF_TOLERANCE

@@ -62,6 +62,20 @@ def test_is_greedy_needs_every_token_to_be_the_most_likely(tiny, model):
     assert [score.is_greedy for score in scores] == [True, False]
 
 
+@pytest.mark.parametrize("pack", [True, False])
+def test_each_token_and_its_most_likely_rivals_match_torch(tiny, model, pack):
+    requests, reference = random_requests(6, count=8), load_reference(tiny("qwen2"))
+    scores = Engine(model, pack=pack, limits=SMALL).score_tokens(requests, top=3)
+    for (context, continuation), score in zip(requests, scores, strict=True):
+        with torch.no_grad():
+            logits = reference(torch.tensor([[*context, *continuation[:-1]]])).logits
+        expected = logits[0, len(context) - 1 :].log_softmax(-1)
+        own = expected[range(len(continuation)), continuation.tolist()]
+        assert score.logprobs == pytest.approx(own.numpy(), abs=5e-4)
+        assert score.top_ids.tolist() == expected.topk(3).indices.tolist()
+        assert score.top_logprobs == pytest.approx(expected.topk(3).values.numpy(), abs=5e-4)
+
+
 def test_a_long_reference_never_holds_all_its_logits(tiny, model, monkeypatch):
     rows, normalise = [], head.normalise
     monkeypatch.setattr(head, "LOGITS_AT_ONCE", 8 * model.args.vocab_size)
