@@ -11,8 +11,8 @@ from rich.console import RenderableType
 
 from mlxscore import runs
 from mlxscore.errors import MlxscoreError
-from mlxscore.pipeline.designs import parse_design
 from mlxscore.pipeline.kinds import kind_of
+from mlxscore.pipeline.stored import stored_design
 from mlxscore.plans import Design, Evidence
 from mlxscore.report import csv_bytes
 from mlxscore.storage import read_json, read_versioned, write_atomically, write_json
@@ -93,7 +93,7 @@ def sesoi(folder: str | Path) -> dict[str, Any]:
 
 def _read(run: runs.RunFolder) -> tuple[runs.Manifest, Design, Evidence]:
     manifest = runs.read_manifest(run.path)
-    design = parse_design(manifest["design"], run.path / "manifest.json")
+    design = stored_design(manifest, run.path)
     tables = run.read_tables()
     if missing := sorted(set(manifest["tables"]) - tables.keys()):
         raise MlxscoreError(

@@ -17,6 +17,7 @@ from mlxscore.errors import MlxscoreError
 from mlxscore.pipeline.analysis import Results, analyze_folder
 from mlxscore.pipeline.designs import Planned
 from mlxscore.pipeline.ranks import Ranks, join_ranks
+from mlxscore.pipeline.stored import stored_design
 from mlxscore.pipeline.tasks import Task, prepare
 from mlxscore.report.progress import progress_bar
 from mlxscore.runs.manifest import differences
@@ -57,7 +58,7 @@ def score_plan(
 
     out.mkdir(parents=True, exist_ok=True)
     with runs.locked(out) as folder:
-        folder.claim(manifest)
+        folder.claim(manifest, lambda stored: stored_design(stored, out).model_dump(mode="json"))
         for name, frame in plan.tables.items():
             folder.write_table(name, frame)
         _score_tasks(tasks, ranks, folder)

@@ -45,10 +45,11 @@ def locked(path: Path) -> Iterator["RunFolder"]:
 class RunFolder:
     path: Path
 
-    def claim(self, manifest: Manifest) -> None:
+    def claim(self, manifest: Manifest, parsed: Callable[[Manifest], object]) -> None:
         """Start this run here, or make sure that it is the run already here."""
         if (self.path / MANIFEST).exists():
-            if found := differences(read_manifest(self.path), manifest):
+            stored = read_manifest(self.path)
+            if found := differences(stored | {"design": parsed(stored)}, manifest):
                 raise MlxscoreError(
                     f"{self.path} holds another run, which differs in {', '.join(found[:6])}. "
                     "Choose another --out, or delete that folder."
