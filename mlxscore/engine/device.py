@@ -1,6 +1,7 @@
 """Setting up the device that MLX runs on."""
 
 import sys
+from contextlib import AbstractContextManager, nullcontext
 
 import mlx.core as mx
 
@@ -12,8 +13,17 @@ def on_gpu() -> bool:
     return mx.default_device() == mx.gpu
 
 
-def needs_leaves() -> bool:
+def needs_tuned_kernels() -> bool:
     return sys.platform == "linux" and not on_gpu()
+
+
+def kernels(tuned: bool) -> AbstractContextManager[None]:
+    """The block in which to call a model. Leave it before yielding to a caller."""
+    if not tuned:
+        return nullcontext()
+    from mlxscore.engine import cpu  # needs numba, which a Mac does without
+
+    return cpu.tuned_kernels()
 
 
 def prepare_device() -> None:

@@ -13,7 +13,7 @@ from mlx.utils import tree_flatten
 from numpy.typing import NDArray
 
 from mlxscore.engine.batches import Limits
-from mlxscore.engine.device import needs_leaves, on_gpu, prepare_device
+from mlxscore.engine.device import kernels, needs_tuned_kernels, on_gpu, prepare_device
 from mlxscore.engine.routes import choose_route
 from mlxscore.engine.tree import Indices
 from mlxscore.requests import Request, Score, TokenIds
@@ -55,15 +55,15 @@ class Engine:
         model: nn.Module,
         *,
         pack: bool = True,
-        leaves: bool | None = None,
+        tuned: bool | None = None,
         limits: Limits | None = None,
     ) -> None:
-        """`leaves` turns the tuned CPU leaves on or off; by default they run where they help."""
+        """`tuned` turns the tuned CPU kernels on or off; by default they run where they help."""
         prepare_device()
-        leaves = needs_leaves() if leaves is None else leaves
-        limits = limits or _limits_for(model, leaves)
-        self._tuned = leaves
-        self._route = choose_route(model, pack=pack, leaves=leaves, limits=limits)
+        tuned = needs_tuned_kernels() if tuned is None else tuned
+        limits = limits or _limits_for(model, tuned)
+        self._tuned = tuned
+        self._route = choose_route(model, pack=pack, tuned=tuned, limits=limits)
 
     @property
     def packs(self) -> bool:
@@ -139,7 +139,9 @@ class Engine:
             uids = generator.insert([context.tolist() for context in contexts], list(max_tokens))
             index_of = {uid: index for index, uid in enumerate(uids)}
             generated: dict[int, list[int]] = {uid: [] for uid in uids}
-            while responses := generator.next_generated():
+            while generated:
+                with kernels(self._tuned):
+                    responses = generator.next_generated()
                 for response in responses:
                     if response.finish_reason != "stop":
                         generated[response.uid].append(response.token)
@@ -162,11 +164,11 @@ def _joined(pieces: Sequence[TokenScores]) -> TokenScores:
     return TokenScores(*map(np.concatenate, zip(*pieces, strict=True)))
 
 
-def _limits_for(model: nn.Module, leaves: bool) -> Limits:
+def _limits_for(model: nn.Module, tuned: bool) -> Limits:
     small = sum(each.nbytes for _, each in tree_flatten(model.parameters())) < SMALL_MODEL_BYTES
     return Limits(
         # Small matrices need more tokens to reach full speed, and leave the memory for them.
         tokens=Limits.tokens * (2 if small else 1),
-        # The leaves skip masked keys, so longer rows cost them nothing, and gather less.
-        row_length=Limits.row_length * (4 if leaves else 1),
+        # Tuned attention skips masked keys, so longer rows cost it nothing, and gather less.
+        row_length=Limits.row_length * (4 if tuned else 1),
     )

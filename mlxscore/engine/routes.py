@@ -10,7 +10,7 @@ import mlx.nn as nn
 import numpy as np
 
 from mlxscore.engine.batches import Limits
-from mlxscore.engine.device import drop_stale_buffers
+from mlxscore.engine.device import drop_stale_buffers, kernels
 from mlxscore.engine.head import Head, PassThrough, Readings, normalise, split_head
 from mlxscore.engine.kernel import PlainKernel, Step, TreeKernel
 from mlxscore.requests import Request
@@ -33,6 +33,7 @@ class Route:
     model: nn.Module  # whole, for generation
     kernel: Callable[[Sequence[Request]], Iterator[Step]]
     head: Head
+    tuned: bool  # whether it runs on the tuned CPU kernels
 
     @property
     def packs(self) -> bool:
@@ -40,32 +41,33 @@ class Route:
 
     def run(self, requests: Sequence[Request], top: int = 0) -> Iterator[tuple[Step, Readings]]:
         """Each batch, with its readings queued on the device."""
-        drop_stale_buffers()
-        for step in self.kernel(requests):
-            readings = self.head(step.hidden, step.reads, top)
+        steps = self.kernel(requests)
+        while True:
+            drop_stale_buffers()
+            with kernels(self.tuned):
+                if (step := next(steps, None)) is None:
+                    return
+                readings = self.head(step.hidden, step.reads, top)
             mx.async_eval(readings)
             yield step, readings
-            drop_stale_buffers()
 
 
-def choose_route(model: nn.Module, *, pack: bool, leaves: bool, limits: Limits) -> Route:
+def choose_route(model: nn.Module, *, pack: bool, tuned: bool, limits: Limits) -> Route:
     """mlx-lm has over a hundred model classes, so each faster route has to prove itself."""
-    stock, tuned, normalise_logits = model, model, normalise
-    if leaves:
+    normalise_logits = normalise
+    if tuned:
         from mlxscore.engine import cpu  # needs numba, which a Mac does without
 
-        # Stock but for its matmuls, without which a probe of a large model would take a minute.
-        stock, tuned = cpu.with_fast_matmul(model), cpu.with_leaves(model)
         normalise_logits = cpu.normalise
-    safe = Route(stock, PlainKernel(stock, limits), Head(PassThrough(), normalise_logits))
+    safe = Route(model, PlainKernel(model, limits), Head(PassThrough(), normalise_logits), tuned)
     expected, tolerance = _probe(safe)
-    if tolerance == HALF_TOLERANCE and (parts := _exact_split(stock)):
+    if tolerance == HALF_TOLERANCE and (parts := _exact_split(model, tuned)):
         # 16-bit logits are too coarse a yardstick: near 100 they come in steps of 0.5.
-        safe = Route(stock, PlainKernel(parts[0], limits), Head(parts[1], normalise_logits))
+        safe = Route(model, PlainKernel(parts[0], limits), Head(parts[1], normalise_logits), tuned)
         expected, _ = _probe(safe)
 
-    body, head = split_head(tuned)
-    split = Route(tuned, PlainKernel(body, limits), Head(head, normalise_logits))
+    body, head = split_head(model)
+    split = Route(model, PlainKernel(body, limits), Head(head, normalise_logits), tuned)
 
     def agrees(build: Callable[[], Route], name: str) -> bool:
         try:
@@ -77,7 +79,7 @@ def choose_route(model: nn.Module, *, pack: bool, leaves: bool, limits: Limits) 
         return bool(error <= tolerance)
 
     def packed(limits: Limits) -> Route:
-        return replace(split, kernel=TreeKernel(tuned, limits))
+        return replace(split, kernel=TreeKernel(model, limits))
 
     if pack and agrees(lambda: packed(PROBE_LIMITS), "packed"):
         return packed(limits)
@@ -86,10 +88,13 @@ def choose_route(model: nn.Module, *, pack: bool, leaves: bool, limits: Limits) 
     return split if agrees(lambda: split, "plain") else safe
 
 
-def _exact_split(model: nn.Module) -> tuple[nn.Module, nn.Module] | None:
+def _exact_split(model: nn.Module, tuned: bool) -> tuple[nn.Module, nn.Module] | None:
     """The body and the head, if one after the other they give the model's very logits."""
     tokens = mx.array([PROBE[0][0]])
-    with suppress(Exception):  # a class that does not come apart like this, in any way
+    with (
+        kernels(tuned),
+        suppress(Exception),
+    ):  # a class that does not come apart like this, in any way
         body, head = split_head(model)
         if mx.array_equal(head(body(tokens)), model(tokens)):
             return body, head

@@ -10,7 +10,6 @@ from mlx_lm.models import base, qwen2
 from mlxscore.checkpoints import load_model, resolve
 from mlxscore.engine import Engine, Limits, NonFiniteScore, device, distinct_tokens, head, routes
 from mlxscore.engine import engine as engine_module
-from mlxscore.engine.cpu import matmul
 from mlxscore.reference import load_reference, reference_logprobs
 from mlxscore.requests import Request
 from tests.engine.trees import error_a_token, random_requests
@@ -44,7 +43,7 @@ def test_a_stream_finishes_each_request_once_and_counts_its_tokens(model, pack):
 
 
 def test_queueing_a_batch_ahead_as_on_a_gpu_changes_nothing(model, monkeypatch):
-    requests, engine = random_requests(2), Engine(model, leaves=False, limits=SMALL)
+    requests, engine = random_requests(2), Engine(model, tuned=False, limits=SMALL)
     in_step = engine.score(requests)
     monkeypatch.setattr(engine_module, "on_gpu", lambda: True)
     assert engine.score(requests) == in_step
@@ -82,13 +81,13 @@ def test_a_long_reference_never_holds_all_its_logits(tiny, model, monkeypatch):
     monkeypatch.setattr(routes, "normalise", lambda x: rows.append(len(x)) or normalise(x))
     long = [request([1], np.arange(100) + 5)]
 
-    scores = Engine(model, leaves=False).score(long)
+    scores = Engine(model, tuned=False).score(long)
     assert max(rows) == 8
     assert error_a_token(scores, reference_logprobs(load_reference(tiny("qwen2")), long)) < 5e-4
 
 
-@pytest.mark.parametrize("leaves", [True, False])
-def test_the_head_tells_apart_logits_that_tie_in_16_bits(leaves):
+@pytest.mark.parametrize("tuned", [True, False])
+def test_the_head_tells_apart_logits_that_tie_in_16_bits(tuned):
     class Fixed(nn.Module):
         def __init__(self):
             super().__init__()
@@ -100,38 +99,24 @@ def test_the_head_tells_apart_logits_that_tie_in_16_bits(leaves):
         def __call__(self, tokens):
             return self.lm_head(self.model(tokens))
 
-    first, second = Engine(Fixed(), leaves=leaves).score([request([2], [0]), request([2], [1])])
+    first, second = Engine(Fixed(), tuned=tuned).score([request([2], [0]), request([2], [1])])
     assert second.logprob - first.logprob == pytest.approx(0.04, abs=1e-3)
     assert (first.is_greedy, second.is_greedy) == (False, True)
 
 
-@pytest.mark.parametrize("leaves", [True, False])
-def test_a_nan_is_blamed_on_its_own_request(tiny, leaves):
+@pytest.mark.parametrize("tuned", [True, False])
+def test_a_nan_is_blamed_on_its_own_request(tiny, tuned):
     model = load_model(resolve(tiny("llama")))
     model.model.embed_tokens.weight[299] = mx.nan
     requests = [request([4, token, 9], [3]) for token in (20, 21, 299, 300)]
     with pytest.raises(NonFiniteScore) as caught:
-        Engine(model, leaves=leaves).score(requests)
+        Engine(model, tuned=tuned).score(requests)
     assert caught.value.index == 2
-
-
-@pytest.mark.parametrize("narrow", ["bfloat16", "4 bits"])
-def test_the_leaves_widen_narrow_matrices_in_blocks(model, narrow, monkeypatch):
-    monkeypatch.setattr(matmul, "WIDENED_FLOATS", 128 * 50)
-    if narrow == "4 bits":
-        nn.quantize(model, group_size=32, bits=4)
-    else:
-        for layer in model.modules():
-            if isinstance(layer, nn.Linear):
-                layer.weight = layer.weight.astype(mx.bfloat16)
-    requests = random_requests(3)
-    stock = [s.logprob for s in Engine(model, pack=False, leaves=False).score(requests)]
-    assert error_a_token(Engine(model, leaves=True).score(requests), stock) < 1e-4
 
 
 def test_the_model_and_mlx_lm_are_left_as_they_were(model):
     before = [(name, type(module)) for name, module in model.named_modules()]
-    Engine(model, leaves=True).score(random_requests(0))
+    Engine(model, tuned=True).score(random_requests(0))
     assert [(name, type(module)) for name, module in model.named_modules()] == before
     assert qwen2.scaled_dot_product_attention is base.scaled_dot_product_attention
 
@@ -156,7 +141,7 @@ def test_large_16_bit_logits_do_not_cost_the_float32_head(tiny):
 
     hidden = np.array(body(mx.array([[5, 6, 7]]))[0, -1].astype(mx.float32), np.float64)
     logits = torch.from_numpy(np.array(table.weight.astype(mx.float32)) @ hidden)
-    engine = Engine(model, leaves=False)
+    engine = Engine(model, tuned=False)
     scores = engine.score([request([5, 6, 7], [token]) for token in range(20)])
     assert [s.logprob for s in scores] == pytest.approx(logits.log_softmax(0)[:20], abs=0.02)
 

@@ -1,4 +1,4 @@
-"""The engine against torch, with the CPU leaves on, and off as on a Mac."""
+"""The engine against torch, with the tuned CPU kernels on, and off as on a Mac."""
 
 import json
 from functools import cache
@@ -17,7 +17,7 @@ from tests.engine.trees import error_a_token, random_requests
 
 TOLERANCE = 5e-4
 PACKED = ["qwen2", "llama", "qwen3", "gemma3_text"]
-both_ways = pytest.mark.parametrize("leaves", [True, False], ids=["leaves", "stock"])
+both_ways = pytest.mark.parametrize("tuned", [True, False], ids=["tuned", "stock"])
 
 
 @cache
@@ -27,9 +27,9 @@ def network(folder):
 
 @both_ways
 @pytest.mark.parametrize("family", [*PACKED, "gpt2"])
-def test_tiny_models_match_torch(tiny, family, leaves):
+def test_tiny_models_match_torch(tiny, family, tuned):
     requests = random_requests(1)
-    engine = Engine(network(tiny(family)), leaves=leaves, limits=Limits(tokens=60, row_length=16))
+    engine = Engine(network(tiny(family)), tuned=tuned, limits=Limits(tokens=60, row_length=16))
     expected = reference_logprobs(load_reference(tiny(family)), requests)
 
     assert engine.packs == (family in PACKED)
@@ -92,21 +92,22 @@ def test_the_tiny_models_notice_a_wrong_position(tiny):
 
 @both_ways
 @pytest.mark.parametrize("seed", range(12))
-def test_packed_equals_plain_whatever_the_tree_batch_and_order(tiny, seed, leaves):
+def test_packed_equals_plain_whatever_the_tree_batch_and_order(tiny, seed, tuned):
     rng = np.random.default_rng(seed)
     model = network(tiny(PACKED[seed % len(PACKED)]))
     requests = random_requests(seed, count=rng.integers(1, 20))
     limits = Limits(tokens=int(rng.integers(5, 150)), row_length=int(rng.integers(1, 70)))
     order = rng.permutation(len(requests))
 
-    plain = Engine(model, pack=False, leaves=leaves).score(requests)
-    packed = Engine(model, leaves=leaves, limits=limits).score([requests[i] for i in order])
+    plain = Engine(model, pack=False, tuned=tuned).score(requests)
+    packed = Engine(model, tuned=tuned, limits=limits).score([requests[i] for i in order])
     assert error_a_token(packed, [plain[i].logprob for i in order]) < 1e-4
     assert [score.is_greedy for score in packed] == [plain[i].is_greedy for i in order]
 
 
-def test_smollm2_matches_torch_on_real_items(data):
-    scorer = mlxscore.load("HuggingFaceTB/SmolLM2-135M")
+@pytest.mark.parametrize("model", ["HuggingFaceTB/SmolLM2-135M", "openai-community/gpt2"])
+def test_real_models_match_torch_on_real_items(data, model):
+    scorer = mlxscore.load(model)
     rows = (data / "belebele/data/eng_Latn.jsonl").read_text().splitlines()[:1]
     prompts = []
     for item in map(json.loads, rows):
@@ -123,11 +124,11 @@ def test_smollm2_matches_torch_on_real_items(data):
     assert ours.argmax(1).tolist() == theirs.argmax(1).tolist()
 
 
-def test_smollm2_matches_torch_without_the_leaves():
+def test_smollm2_matches_torch_without_the_tuned_kernels():
     """Few tokens: on Linux these are the reference BLAS's matmuls."""
     checkpoint = resolve("HuggingFaceTB/SmolLM2-135M")
     requests = random_requests(3, count=3, longest=10, vocabulary=40_000)
-    engine = Engine(load_model(checkpoint), leaves=False, limits=Limits(tokens=6, row_length=3))
+    engine = Engine(load_model(checkpoint), tuned=False, limits=Limits(tokens=6, row_length=3))
     expected = reference_logprobs(load_reference(checkpoint.folder), requests)
 
     assert engine.packs
@@ -144,7 +145,7 @@ def test_the_normaliser_keeps_the_tail_of_a_large_peaked_vocabulary(normalise):
 
 
 @both_ways
-def test_greedy_generation_matches_torch(tiny, leaves):
+def test_greedy_generation_matches_torch(tiny, tuned):
     contexts = [context for context, _ in random_requests(4, count=5)]
     reference = load_reference(tiny("llama"))
     expected = [
@@ -156,6 +157,6 @@ def test_greedy_generation_matches_torch(tiny, leaves):
     expected = [ids[len(c) :].tolist() for ids, c in zip(expected, contexts, strict=True)]
     stop = expected[0][3]
 
-    engine = Engine(network(tiny("llama")), leaves=leaves)
+    engine = Engine(network(tiny("llama")), tuned=tuned)
     generated = dict(engine.generate(contexts, {stop}, [8] * len(contexts)))
     assert generated == {i: ids[: [*ids, stop].index(stop)] for i, ids in enumerate(expected)}

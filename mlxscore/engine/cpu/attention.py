@@ -2,13 +2,15 @@
 
 import math
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import mlx.core as mx
 import numpy as np
 from numpy.typing import NDArray
 
 from mlxscore.engine.cpu import loops
+from mlxscore.engine.cpu.matmul import matmul
+from mlxscore.engine.cpu.pointwise import softmax
 from mlxscore.engine.cpu.workers import Floats, output, spread, view
 
 # A tile wastes the masked half of its own keys, and a small one makes slow matmuls.
@@ -40,17 +42,18 @@ def attend(
     queries: mx.array,
     keys: mx.array,
     values: mx.array,
-    cache: object,
+    *,
     scale: float,
-    mask: mx.array | str | None,
+    mask: mx.array | str | None = None,
     sinks: mx.array | None = None,
-) -> mx.array:
-    """As mlx-lm's `scaled_dot_product_attention`; inputs are [rows, heads, tokens, size]."""
-    per_head = isinstance(mask, mx.array) and mask.ndim > 2 and mask.shape[-3] > 1
-    additive = isinstance(mask, mx.array) and mask.dtype != mx.bool_
-    if per_head or additive or sinks is not None:
-        return mx.fast.scaled_dot_product_attention(
-            queries, keys, values, scale=scale, mask=mask, sinks=sinks
+    **others: object,
+) -> Any:
+    """Inputs are [rows, heads, tokens, size]."""
+    if others:
+        return NotImplemented
+    if isinstance(mask, mx.array) and (mask.dtype != mx.bool_ or mask.shape[-3:-2] > (1,)):
+        return (
+            _attend_untiled(queries, keys, values, scale, mask) if sinks is None else NotImplemented
         )
 
     rows, heads, length, size = queries.shape
@@ -59,27 +62,40 @@ def attend(
     q, k, v = (view(each).swapaxes(1, 2) for each in (queries, keys, values))
     q = q.reshape(rows, length, groups, -1, size)
     result, outputs = output(rows, length, groups, heads // groups, values.shape[-1])
+    sink = np.full(heads, -np.inf, np.float32) if sinks is None else view(sinks)
     pending = iter(tiles)  # the cores take turns, since tiles differ in their keys
 
     def work(_: slice) -> None:
         for row, span, seen, bias in pending:
-            _attend(q[row, span], k[row, seen], v[row, seen], scale, bias, outputs[row, span])
+            _attend(q[row, span], k[row, seen], v[row, seen], scale, bias, sink, outputs[row, span])
 
     spread(work, len(tiles), q.size + k.size)
     return result.reshape(rows, length, heads, -1).swapaxes(1, 2).astype(queries.dtype)
 
 
-def _attend(q: Floats, k: Floats, v: Floats, scale: float, bias: Floats, out: Floats) -> None:
+def _attend(
+    q: Floats, k: Floats, v: Floats, scale: float, bias: Floats, sinks: Floats, out: Floats
+) -> None:
     """`q` and `out` are [queries, groups, heads a group, size]; `k`, `v` [keys, groups, size]."""
     queries, groups, heads, size = q.shape
     # A group's heads share their keys, so they go through one matmul as further queries.
     folded = np.multiply(q.transpose(1, 2, 0, 3), scale, order="C").reshape(groups, -1, size)
     weights = k.swapaxes(0, 1) @ folded.swapaxes(1, 2)  # [groups, keys, heads * queries]
     sums = np.empty((groups, heads * queries), np.float32)
-    loops.exponentiate(weights, bias, sums)
+    loops.exponentiate(weights, bias, np.repeat(sinks, queries).reshape(sums.shape), sums)
     mixed = weights.swapaxes(1, 2) @ v.swapaxes(0, 1)  # [groups, heads * queries, size]
     shape = groups, heads, queries, -1
     np.divide(mixed.reshape(shape), sums.reshape(shape), out=out.transpose(1, 2, 0, 3))
+
+
+def _attend_untiled(q: mx.array, k: mx.array, v: mx.array, scale: float, mask: mx.array) -> Any:
+    """For a mask that adds to the scores or differs by head, as latent attention's does."""
+    rows, heads, length, _ = q.shape
+    folded = (q.astype(mx.float32) * scale).reshape(rows, k.shape[1], -1, q.shape[-1])
+    scores = matmul(folded, k.swapaxes(2, 3)).reshape(rows, heads, length, -1)
+    scores = mx.where(mask, scores, float(HIDDEN)) if mask.dtype == mx.bool_ else scores + mask
+    mixed = matmul(softmax(scores, -1).reshape(*folded.shape[:3], -1), v)
+    return mixed.reshape(rows, heads, length, -1).astype(q.dtype)
 
 
 @lru_cache(maxsize=2)  # a model may alternate full and sliding-window layers

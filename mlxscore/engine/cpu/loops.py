@@ -20,7 +20,11 @@ LOG2_E, LN2_HIGH, LN2_LOW = float32(1.44269504), float32(0.693359375), float32(-
 ROUNDER = float32(1.5 * 2**23)  # adding it leaves the nearest integer in the lowest bits
 TAYLOR = tuple(float32(1 / n) for n in (720, 120, 24, 6, 2, 1, 1))
 EXP_RANGE = float32(80)
-ZERO, ONE = float32(0), float32(1)
+ZERO, HALF, ONE = float32(0), float32(0.5), float32(1)
+# The normal distribution's tail, within 7.5e-8: Abramowitz and Stegun, formula 26.2.17.
+TAIL_SCALE, DENSITY_PEAK = float32(0.2316419), float32(0.39894228)
+TAIL = tuple(map(float32, (1.330274429, -1.821255978, 1.781477937, -0.356563782, 0.319381530)))
+GELU_LINEAR, GELU_CUBIC = float32(2 * np.sqrt(2 / np.pi)), float32(0.044715)
 
 
 @compiled
@@ -38,11 +42,19 @@ def exp(x: float32) -> Any:
 
 
 @compiled_sum
-def sum_of_squares(x: Floats) -> float32:
+def dot(x: Floats, y: Floats) -> float32:
     total = ZERO
     for i in range(len(x)):
-        total += x[i] * x[i]
+        total += x[i] * y[i]
     return total
+
+
+@compiled_sum
+def mean(x: Floats) -> float32:
+    total = 0.0
+    for i in range(len(x)):
+        total += x[i]
+    return float32(total / len(x))
 
 
 @compiled_sum
@@ -62,36 +74,104 @@ def swiglu(gates: Floats, x: Floats, out: Floats) -> None:
 
 
 @compiled
+def sigmoid(x: Floats, out: Floats) -> None:
+    for row in range(len(x)):
+        for i in range(x.shape[1]):
+            out[row, i] = ONE / (ONE + exp(-x[row, i]))
+
+
+@compiled
+def silu(x: Floats, out: Floats) -> None:
+    for row in range(len(x)):
+        for i in range(x.shape[1]):
+            out[row, i] = x[row, i] / (ONE + exp(-x[row, i]))
+
+
+@compiled
+def gelu(x: Floats, out: Floats) -> None:
+    for row in range(len(x)):
+        for i in range(x.shape[1]):
+            value = x[row, i]
+            t = ONE / (ONE + TAIL_SCALE * abs(value))
+            series = ZERO
+            for coefficient in TAIL:
+                series = (series + coefficient) * t
+            tail = DENSITY_PEAK * exp(-HALF * value * value) * series
+            out[row, i] = value * (tail if value < ZERO else ONE - tail)
+
+
+@compiled
+def gelu_tanh(x: Floats, out: Floats) -> None:
+    """(1 + tanh(z)) / 2 is the sigmoid of 2z."""
+    for row in range(len(x)):
+        for i in range(x.shape[1]):
+            value = x[row, i]
+            doubled = GELU_LINEAR * value * (ONE + GELU_CUBIC * value * value)
+            out[row, i] = value / (ONE + exp(-doubled))
+
+
+@compiled
 def rms_norm(x: Floats, weight: Floats, eps: float, out: Floats) -> None:
     for row in range(len(x)):
-        scale = float32(1 / np.sqrt(sum_of_squares(x[row]) / len(weight) + eps))
+        scale = float32(1 / np.sqrt(dot(x[row], x[row]) / len(weight) + eps))
         for i in range(len(weight)):
             out[row, i] = x[row, i] * scale * weight[i]
 
 
 @compiled
-def rotate(x: Floats, positions: NDArray[np.intp], table: Floats, out: Floats) -> None:
-    """`x` is [tokens, heads, 2, half], and `table` [positions, cosines and sines, half]."""
-    for token, position in enumerate(positions):
-        for head in range(x.shape[1]):
-            for i in range(x.shape[3]):
-                cos, sin = table[position, 0, i], table[position, 1, i]
-                first, second = x[token, head, 0, i], x[token, head, 1, i]
-                out[token, head, 0, i] = first * cos - second * sin
-                out[token, head, 1, i] = second * cos + first * sin
+def layer_norm(x: Floats, weight: Floats, bias: Floats, eps: float, out: Floats) -> None:
+    for row in range(len(x)):
+        centre = mean(x[row])
+        for i in range(len(weight)):
+            out[row, i] = x[row, i] - centre
+        scale = float32(1 / np.sqrt(dot(out[row], out[row]) / len(weight) + eps))
+        for i in range(len(weight)):
+            out[row, i] = out[row, i] * scale * weight[i] + bias[i]
 
 
 @compiled
-def exponentiate(scores: Floats, bias: Floats, sums: Floats) -> None:
+def rotate(
+    x: Floats, positions: NDArray[np.intp], table: Floats, adjacent: bool, out: Floats
+) -> None:
+    """`x` is [tokens, heads, size], and `table` [positions, cosines and sines, pairs].
+
+    A pair is two `adjacent` features, or one from each half. Those past the pairs do not turn.
+    """
+    pairs = table.shape[2]
+    for token, position in enumerate(positions):
+        cosines = table[abs(position), 0]
+        sines = table[position, 1] if position >= 0 else -table[-position, 1]
+        for head in range(x.shape[1]):
+            old, new = x[token, head], out[token, head]
+            if adjacent:
+                _turn(old[::2], old[1::2], cosines, sines, new[::2], new[1::2])
+            else:
+                _turn(old, old[pairs:], cosines, sines, new, new[pairs:])
+            old_rest, new_rest = old[2 * pairs :], new[2 * pairs :]
+            for i in range(len(old_rest)):
+                new_rest[i] = old_rest[i]
+
+
+@compiled
+def _turn(x: Floats, y: Floats, cos: Floats, sin: Floats, new_x: Floats, new_y: Floats) -> None:
+    for i in range(len(cos)):
+        new_x[i] = x[i] * cos[i] - y[i] * sin[i]
+    for i in range(len(cos)):
+        new_y[i] = y[i] * cos[i] + x[i] * sin[i]
+
+
+@compiled
+def exponentiate(scores: Floats, bias: Floats, sinks: Floats, sums: Floats) -> None:
     """The softmax over the keys of `scores`, in place but for the division by `sums`.
 
     `scores` is [groups, keys, heads * queries]; `bias`, [last keys, queries], is added first.
+    `sinks` has one more score for each query, which counts only towards its sum.
     """
     groups, keys, queries = scores.shape
     peaks = np.empty(queries, float32)
     for group in range(groups):
-        peaks[:] = -np.inf
-        sums[group] = ZERO
+        for i in range(queries):
+            peaks[i] = sinks[group, i]
         for key in range(len(bias)):
             row = scores[group, keys - len(bias) + key]
             for head in row.reshape(-1, bias.shape[1]):
@@ -100,7 +180,58 @@ def exponentiate(scores: Floats, bias: Floats, sums: Floats) -> None:
         for key in range(keys):
             for i in range(queries):
                 peaks[i] = max(peaks[i], scores[group, key, i])
+        for i in range(queries):
+            sums[group, i] = exp(sinks[group, i] - peaks[i])
         for key in range(keys):
             for i in range(queries):
                 scores[group, key, i] = exp(scores[group, key, i] - peaks[i])
                 sums[group, i] += scores[group, key, i]
+
+
+@compiled
+def dequantise(
+    packed: NDArray[np.uint8], scales: Floats, biases: Floats, bits: int, out: Floats
+) -> None:
+    """`out` is [rows, groups, group size]. Each row is a stream of bits, the lowest first."""
+    for row in range(len(out)):
+        for group in range(out.shape[1]):
+            scale, bias, weights = scales[row, group], biases[row, group], out[row, group]
+            codes = packed[row, group * len(weights) * bits // 8 :]
+            if bits == 8:  # the usual widths get loops that vectorise
+                for i in range(len(weights)):
+                    weights[i] = float32(codes[i]) * scale + bias
+            elif bits == 4:
+                for i in range(len(weights) // 2):
+                    weights[2 * i] = float32(codes[i] & 15) * scale + bias
+                    weights[2 * i + 1] = float32(codes[i] >> 4) * scale + bias
+            else:
+                for i in range(len(weights)):
+                    first, last = i * bits // 8, ((i + 1) * bits - 1) // 8
+                    code = (codes[first] | codes[last] << 8) >> (i * bits % 8) & ((1 << bits) - 1)
+                    weights[i] = float32(code) * scale + bias
+
+
+@compiled
+def gated_delta(
+    q: Floats,
+    k: Floats,
+    v: Floats,
+    decay: Floats,
+    beta: Floats,
+    counted: NDArray[np.bool_],
+    head: int,
+    state: Floats,
+    out: Floats,
+) -> None:
+    """One head of one row: inputs are [tokens, heads, ...], and `state` is updated in place.
+
+    A token that is not `counted` is padding, and leaves the state as it was.
+    """
+    key_head = head // (v.shape[1] // k.shape[1])
+    for token in np.flatnonzero(counted):
+        query, key, kept = q[token, key_head], k[token, key_head], decay[token, head]
+        for feature, memory in enumerate(state):
+            delta = (v[token, head, feature] - kept * dot(memory, key)) * beta[token, head]
+            for i in range(len(key)):
+                memory[i] = kept * memory[i] + delta * key[i]
+            out[token, head, feature] = dot(memory, query)

@@ -1,37 +1,82 @@
-"""Linear layers on numpy's OpenBLAS."""
+"""Matrix products on numpy's OpenBLAS: dense or quantised, with one matrix or one per expert."""
+
+from collections.abc import Callable
+from typing import Any
 
 import mlx.core as mx
-import mlx.nn as nn
 import numpy as np
 
-from mlxscore.engine.cpu.workers import Floats, output, rows_of, spread, view
+from mlxscore.engine.cpu import loops
+from mlxscore.engine.cpu.workers import Floats, output, rows_of, scratch, spread, view
+
+# The float32 [features, inputs] at an index into stored weights: some features, or an expert.
+Weights = Callable[[slice | int], Floats]
 
 WIDENED_FLOATS = 1 << 24  # of a narrow or quantised matrix at a time
 FEW_TOKENS = 128
 
 
-def linear(layer: nn.Module, x: mx.array) -> mx.array:
-    inputs = rows_of(x)
-    features = len(layer.weight)
-    result, outputs = output(len(inputs), features)
-    bias = view(layer.bias) if "bias" in layer else None
-
-    step = features if layer.weight.dtype == mx.float32 else WIDENED_FLOATS // x.shape[-1]
-    for start in range(0, features, step):
-        block = slice(start, start + step)
-        weight = view(layer.weight) if step == features else _widened(layer, block)
-        multiply(inputs, weight, None if bias is None else bias[block], outputs[:, block])
-    return result.reshape(*x.shape[:-1], features).astype(x.dtype)
+def matmul(a: mx.array, b: mx.array) -> Any:
+    if not isinstance(b, mx.array) or min(a.ndim, b.ndim) < 2 or not b.size:
+        return NotImplemented
+    product = _linear(a, b) if b.ndim == 2 else _batched(view(a), view(b))
+    return product.astype(mx.result_type(a, b))
 
 
-def _widened(layer: nn.Module, block: slice) -> Floats:
-    if "scales" not in layer:
-        return view(layer.weight[block])
-    parts = [layer[name][block] for name in ("scales", "biases") if layer.get(name) is not None]
-    if layer.mode == "affine":
-        parts = [part.astype(mx.float32) for part in parts]
-    packing = {"group_size": layer.group_size, "bits": layer.bits, "mode": layer.mode}
-    return view(mx.dequantize(layer.weight[block], *parts, **packing))
+def addmm(bias: mx.array, a: mx.array, b: mx.array, alpha: float = 1, beta: float = 1) -> Any:
+    if (alpha, beta, b.ndim, bias.shape) != (1, 1, 2, b.shape[1:]) or not a.size:
+        return NotImplemented
+    return _linear(a, b, view(bias)).astype(mx.result_type(bias, a, b))
+
+
+def quantized_matmul(
+    x: mx.array,
+    w: mx.array,
+    scales: mx.array,
+    biases: mx.array | None = None,
+    transpose: bool = True,
+    group_size: int | None = None,
+    bits: int | None = None,
+    mode: str = "affine",
+) -> Any:
+    if w.ndim != 2 or not (transpose and group_size and bits):
+        return NotImplemented
+    weights = _quantised(w, scales, biases, group_size, bits, mode)
+    return _in_blocks(x, weights, len(w), WIDENED_FLOATS // x.shape[-1]).astype(_dtype(x, biases))
+
+
+def gather_mm(
+    x: mx.array,
+    w: mx.array,
+    lhs_indices: mx.array | None = None,
+    rhs_indices: mx.array | None = None,
+    sorted_indices: bool = False,
+) -> Any:
+    if w.ndim != 3 or lhs_indices is not None or rhs_indices is None:
+        return NotImplemented
+    product = _by_expert(x, _dense(w.swapaxes(1, 2)), w.shape[2], rhs_indices)
+    return product.astype(mx.result_type(x, w))
+
+
+def gather_qmm(
+    x: mx.array,
+    w: mx.array,
+    scales: mx.array,
+    biases: mx.array | None = None,
+    lhs_indices: mx.array | None = None,
+    rhs_indices: mx.array | None = None,
+    transpose: bool = True,
+    group_size: int | None = None,
+    bits: int | None = None,
+    mode: str = "affine",
+    global_scale: mx.array | None = None,
+    sorted_indices: bool = False,
+) -> Any:
+    plain = w.ndim == 3 and transpose and lhs_indices is None and global_scale is None
+    if not (plain and group_size and bits) or rhs_indices is None:
+        return NotImplemented
+    weights = _quantised(w, scales, biases, group_size, bits, mode)
+    return _by_expert(x, weights, w.shape[1], rhs_indices).astype(_dtype(x, biases))
 
 
 def multiply(inputs: Floats, weight: Floats, bias: Floats | None, outputs: Floats) -> None:
@@ -52,20 +97,70 @@ def multiply(inputs: Floats, weight: Floats, bias: Floats | None, outputs: Float
         spread(lambda part: tile(every, part), len(weight), floats)
 
 
-class Linear(nn.Linear):
-    __call__ = linear
+def _linear(x: mx.array, w: mx.array, bias: Floats | None = None) -> mx.array:
+    inputs, features = w.shape
+    step = features if w.dtype == mx.float32 else WIDENED_FLOATS // inputs
+    return _in_blocks(x, _dense(w.T), features, step, bias)
 
 
-class QuantizedLinear(nn.QuantizedLinear):
-    __call__ = linear
+def _in_blocks(
+    x: mx.array, weights: Weights, features: int, step: int, bias: Floats | None = None
+) -> mx.array:
+    inputs = rows_of(x)
+    result, outputs = output(len(inputs), features)
+    for start in range(0, features, step):
+        block = slice(start, start + step)
+        multiply(inputs, weights(block), None if bias is None else bias[block], outputs[:, block])
+    return result.reshape(*x.shape[:-1], features)
 
 
-class Embedding(nn.Embedding):
-    as_linear = linear
+def _by_expert(x: mx.array, weights: Weights, features: int, experts: mx.array) -> mx.array:
+    """`x` is [..., tokens, inputs], and `experts` names a matrix for each of the leading axes."""
+    shape = (*np.broadcast_shapes(x.shape[:-2], experts.shape), x.shape[-2])
+    chosen = np.broadcast_to(np.asarray(experts)[..., None], shape).ravel()
+    inputs = rows_of(mx.broadcast_to(x, (*shape, x.shape[-1])))
+    result, outputs = output(len(inputs), features)
+    for expert in np.unique(chosen).tolist():
+        rows = np.flatnonzero(chosen == expert)
+        products = scratch("products", len(rows), features)
+        multiply(inputs[rows], weights(expert), None, products)
+        outputs[rows] = products
+    return result.reshape(*shape, features)
 
 
-class QuantizedEmbedding(nn.QuantizedEmbedding):
-    as_linear = linear
+def _batched(a: Floats, b: Floats) -> mx.array:
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    result, out = output(*batch, a.shape[-2], b.shape[-1])
+    a, b, out = (
+        each.swapaxes(0, int(np.argmax(batch)))  # the cores share out the longest axis
+        for each in (*(np.broadcast_to(m, batch + m.shape[-2:]) for m in (a, b)), out)
+    )
+    spread(lambda part: np.matmul(a[part], b[part], out=out[part]), len(out), a.size + b.size)
+    return result
 
 
-LEAVES = {leaf.__base__: leaf for leaf in (Linear, QuantizedLinear, Embedding, QuantizedEmbedding)}
+def _dense(w: mx.array) -> Weights:
+    return view(w).__getitem__ if w.dtype == mx.float32 else lambda index: view(w[index])
+
+
+def _quantised(
+    w: mx.array, scales: mx.array, biases: mx.array | None, group_size: int, bits: int, mode: str
+) -> Weights:
+    def widened(index: slice | int) -> Floats:
+        if biases is None:  # the 4-bit and 8-bit floats; only `affine` has biases
+            return view(mx.dequantize(w[index], scales[index], None, group_size, bits, mode))
+        packed, scale, bias = np.asarray(w)[index], rows_of(scales[index]), rows_of(biases[index])
+        packed = np.ascontiguousarray(packed).view(np.uint8)
+        out = scratch("widened", *scale.shape, group_size)
+        spread(
+            lambda part: loops.dequantise(packed[part], scale[part], bias[part], bits, out[part]),
+            len(out),
+            out.size,
+        )
+        return out.reshape(len(out), -1)
+
+    return widened
+
+
+def _dtype(x: mx.array, biases: mx.array | None) -> mx.Dtype:
+    return x.dtype if biases is None else mx.result_type(x, biases)

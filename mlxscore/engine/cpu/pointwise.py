@@ -1,30 +1,47 @@
-"""The leaves that work token by token: SwiGLU, RMS norm and the softmax's normaliser."""
+"""The kernels that work token by token: activations, norms and the softmax."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import mlx.core as mx
-import mlx.nn as nn
 import numpy as np
 
 from mlxscore.engine.cpu import loops
-from mlxscore.engine.cpu.workers import output, rows_of, spread, view
+from mlxscore.engine.cpu.workers import Floats, output, rows_of, spread, view
 
 
-def swiglu(gate: mx.array, x: mx.array) -> mx.array:
-    gates, inputs = rows_of(gate), rows_of(x)
+def by_rows(loop: Callable[..., object], x: mx.array, *arguments: object) -> mx.array:
+    """Share out the rows of `x` among the cores, which each call `loop(rows, *arguments, out)`."""
+    inputs = rows_of(x if x.ndim else x[None])
     result, out = output(*inputs.shape)
-    spread(lambda part: loops.swiglu(gates[part], inputs[part], out[part]), len(out), out.size)
+    spread(lambda part: loop(inputs[part], *arguments, out[part]), len(out), out.size)
     return result.reshape(x.shape).astype(x.dtype)
 
 
-class RMSNorm(nn.RMSNorm):
-    def __call__(self, x: mx.array) -> mx.array:
-        inputs, weight = rows_of(x), view(self.weight)
-        result, out = output(*inputs.shape)
-        spread(
-            lambda part: loops.rms_norm(inputs[part], weight, self.eps, out[part]),
-            len(out),
-            out.size,
-        )
-        return result.reshape(x.shape).astype(x.dtype)
+exp = partial(by_rows, np.exp)
+tanh = partial(by_rows, np.tanh)
+sigmoid = partial(by_rows, loops.sigmoid)
+silu = partial(by_rows, loops.silu)
+gelu = partial(by_rows, loops.gelu)
+gelu_tanh = partial(by_rows, loops.gelu_tanh)
+
+
+def rms_norm(x: mx.array, weight: mx.array | None, eps: float) -> mx.array:
+    return by_rows(loops.rms_norm, _promoted(x, weight), _filled(weight, 1, x), eps)
+
+
+def layer_norm(x: mx.array, weight: mx.array | None, bias: mx.array | None, eps: float) -> mx.array:
+    x = _promoted(_promoted(x, weight), bias)
+    return by_rows(loops.layer_norm, x, _filled(weight, 1, x), _filled(bias, 0, x), eps)
+
+
+def softmax(x: mx.array, axis: object = None, precise: bool = False) -> Any:
+    def loop(rows: Floats, out: Floats) -> None:
+        np.exp(np.subtract(rows, rows.max(1, keepdims=True), out=out), out=out)
+        out /= out.sum(1, keepdims=True)
+
+    return by_rows(loop, x) if axis in (-1, x.ndim - 1) else NotImplemented
 
 
 def normalise(logits: mx.array) -> tuple[mx.array, mx.array]:
@@ -39,3 +56,13 @@ def normalise(logits: mx.array) -> tuple[mx.array, mx.array]:
 
     spread(work, len(inputs), inputs.size)
     return mx.array(peaks), mx.log(mx.array(sums))
+
+
+def _promoted(x: mx.array, parameter: mx.array | None) -> mx.array:
+    return x if parameter is None else x.astype(mx.result_type(x, parameter))
+
+
+def _filled(parameter: mx.array | None, default: float, x: mx.array) -> Floats:
+    if parameter is None:
+        return np.full(x.shape[-1], default, np.float32)
+    return np.ascontiguousarray(view(parameter)).reshape(x.shape[-1])

@@ -1,63 +1,48 @@
 """RoPE from a table, where MLX would compute every sine again in every layer."""
 
+from functools import lru_cache
 from typing import Any
 
 import mlx.core as mx
-import mlx.nn as nn
 import numpy as np
 
 from mlxscore.engine.cpu import loops
-from mlxscore.engine.cpu.workers import Floats, output, rows_of, spread
-
-# These turn a position by the same angles however long its text is.
-STATIC_ROPES = {"RoPE", "Llama3RoPE", "YarnRoPE"}
+from mlxscore.engine.cpu.workers import Floats, output, rows_of, spread, view
 
 
-def swap_in(model: nn.Module) -> None:
-    tables: dict[bytes, Table] = {}
-    for module in model.modules():
-        rope = module.get("rope")
-        if type(rope).__name__ in STATIC_ROPES and not rope.traditional:
-            table = Table(rope)
-            module.rope = Rope(rope, tables.setdefault(table.through(1).tobytes(), table))
+def rope(
+    x: mx.array,
+    dims: int,
+    *,
+    traditional: bool,
+    base: float | None,
+    scale: float,
+    offset: int | mx.array,
+    freqs: mx.array | None = None,
+) -> Any:
+    if x.ndim != 4 or dims > x.shape[-1] or not isinstance(offset, int | mx.array):
+        return NotImplemented
+    rows, heads, length, size = x.shape
+    positions = (np.broadcast_to(np.array(offset), rows)[:, None] + np.arange(length)).ravel()
+    count = 1 << int(np.abs(positions).max()).bit_length()
+    table = _table(count, dims, base, scale, None if freqs is None else view(freqs).tobytes())
+
+    inputs = rows_of(x.swapaxes(1, 2)).reshape(rows * length, heads, size)
+    result, out = output(*inputs.shape)
+    spread(
+        lambda part: loops.rotate(inputs[part], positions[part], table, traditional, out[part]),
+        len(out),
+        out.size,
+    )
+    return result.reshape(rows, length, heads, size).swapaxes(1, 2).astype(x.dtype)
 
 
-def _measure(rope: nn.Module, positions: int) -> Floats:
-    """The layer's own cosines and sines, scaling included: its rotation of (1, 0)."""
-    unit = mx.repeat(mx.array([1.0, 0.0]), rope.dims // 2)
-    return rows_of(rope(mx.tile(unit, (1, 1, positions, 1)))).reshape(positions, 2, -1)
-
-
-class Table:
-    """Shared by the layers that rotate alike, and grown on demand."""
-
-    def __init__(self, rope: nn.Module) -> None:
-        self._rope, self._angles = rope, _measure(rope, 2)
-
-    def through(self, position: int) -> Floats:
-        if position >= len(self._angles):
-            self._angles = _measure(self._rope, 2 * position)
-        return self._angles
-
-
-class Rope(nn.Module):
-    def __init__(self, rope: nn.Module, table: Table) -> None:
-        super().__init__()
-        self.inner, self.table = rope, table
-
-    def __call__(self, x: mx.array, offset: int | mx.array = 0) -> Any:
-        rows, heads, length, size = x.shape
-        if size != self.inner.dims:  # only part of each head turns
-            return self.inner(x, offset=offset)
-
-        positions = (np.broadcast_to(np.array(offset), rows)[:, None] + np.arange(length)).ravel()
-        positions = positions.clip(0)  # generation pads on the left, at negative positions
-        table = self.table.through(positions.max())
-        inputs = rows_of(x.swapaxes(1, 2)).reshape(rows * length, heads, 2, size // 2)
-        result, out = output(*inputs.shape)
-        spread(
-            lambda part: loops.rotate(inputs[part], positions[part], table, out[part]),
-            len(out),
-            out.size,
-        )
-        return result.reshape(rows, length, heads, size).swapaxes(1, 2).astype(x.dtype)
+@lru_cache(maxsize=8)
+def _table(count: int, dims: int, base: float | None, scale: float, freqs: bytes | None) -> Floats:
+    """MLX's own cosines and sines of the first `count` positions: its rotation of (1, 0)."""
+    units = mx.tile(mx.repeat(mx.array([1.0, 0.0]), dims // 2), (1, 1, count, 1))
+    periods = None if freqs is None else mx.array(np.frombuffer(freqs, np.float32))
+    turned = mx.fast.rope(
+        units, dims, traditional=False, base=base, scale=scale, offset=0, freqs=periods
+    )
+    return rows_of(turned).reshape(count, 2, -1).copy()

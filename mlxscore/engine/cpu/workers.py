@@ -1,4 +1,4 @@
-"""What all leaves share: numpy views of MLX arrays, and one thread per core."""
+"""What all kernels share: numpy views of MLX arrays, and one thread per core."""
 
 import math
 import threading
@@ -43,12 +43,8 @@ def scratch(name: str, *shape: int) -> Floats:
 
 
 def spread(work: Callable[[slice], object], count: int, floats: int) -> None:
-    """Run `work` on one stretch of `range(count)` per core; `floats` is what it touches in all.
-
-    BLAS is held to one thread meanwhile: its own threads spin between calls, and would take the
-    cores from the leaves that are not matmuls.
-    """
-    pool, cores, libraries = _workers()
+    """Run `work` on one stretch of `range(count)` per core; `floats` is what it touches in all."""
+    pool, cores, _ = _workers()
     parts = min(cores, count) if floats > SMALL_FLOATS else 1
     first, *rest = (slice(*ends) for ends in pairwise(count * i // parts for i in range(parts + 1)))
 
@@ -56,22 +52,23 @@ def spread(work: Callable[[slice], object], count: int, floats: int) -> None:
         with np.errstate(all="ignore"):  # the engine reports scores that are not finite
             work(part)
 
-    for library in libraries:
-        library.set_num_threads(1)
     others = [pool.submit(quietly, part) for part in rest]
     try:
         quietly(first)
     finally:
         wait(others)
-        for library in libraries:
-            library.set_num_threads(cores)
     for other in others:
         other.result()
 
 
+def one_blas_thread() -> Any:
+    """BLAS's own threads spin between calls, and would take the cores from the other kernels."""
+    return _workers()[2].limit(limits=1)
+
+
 @cache
-def _workers() -> tuple[ThreadPoolExecutor, int, list[Any]]:
+def _workers() -> tuple[ThreadPoolExecutor, int, ThreadpoolController]:
     """As many threads as BLAS would use, which honours CPU affinity and OMP_NUM_THREADS."""
-    libraries = ThreadpoolController().select(user_api="blas").lib_controllers
-    cores = max((library.num_threads for library in libraries), default=1)
-    return ThreadPoolExecutor(cores, "mlxscore"), cores, libraries
+    blas = ThreadpoolController().select(user_api="blas")
+    cores = max((library.num_threads for library in blas.lib_controllers), default=1)
+    return ThreadPoolExecutor(cores, "mlxscore"), cores, blas
