@@ -1,7 +1,7 @@
 """Choosing how to run a model, and turning its batches into finished scores."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import NamedTuple
@@ -13,10 +13,10 @@ from mlx.utils import tree_flatten
 from numpy.typing import NDArray
 
 from mlxscore.engine.batches import Limits
-from mlxscore.engine.device import kernels, needs_tuned_kernels, on_gpu, prepare_device
+from mlxscore.engine.device import needs_tuned_kernels, on_gpu, prepare_device
 from mlxscore.engine.routes import choose_route
 from mlxscore.engine.tree import Indices
-from mlxscore.requests import Request, Score, TokenIds
+from mlxscore.requests import Request, Score
 
 SMALL_MODEL_BYTES = 1 << 31
 
@@ -64,6 +64,11 @@ class Engine:
         limits = limits or _limits_for(model, tuned)
         self._tuned = tuned
         self._route = choose_route(model, pack=pack, tuned=tuned, limits=limits)
+
+    @property
+    def model(self) -> nn.Module:
+        """The whole model with this engine's kernels, to call as mlx-lm does."""
+        return self._route.model
 
     @property
     def packs(self) -> bool:
@@ -127,28 +132,6 @@ class Engine:
                     pieces[index].append(TokenScores(*(part[owners == index] for part in read)))
                 detail = [_joined(pieces.pop(index)) for index in done.tolist()]
             yield Scored(done, totals[done], is_greedy[done], step.tokens, detail)
-
-    def generate(
-        self, contexts: Sequence[TokenIds], stop_ids: Collection[int], max_tokens: Sequence[int]
-    ) -> Iterator[tuple[int, list[int]]]:
-        """Each context's index and greedy continuation, less its stop token, as they finish."""
-        from mlx_lm.generate import BatchGenerator
-
-        generator = BatchGenerator(self._route.model, stop_tokens=[[stop] for stop in stop_ids])
-        try:
-            uids = generator.insert([context.tolist() for context in contexts], list(max_tokens))
-            index_of = {uid: index for index, uid in enumerate(uids)}
-            generated: dict[int, list[int]] = {uid: [] for uid in uids}
-            while generated:
-                with kernels(self._tuned):
-                    responses = generator.next_generated()
-                for response in responses:
-                    if response.finish_reason != "stop":
-                        generated[response.uid].append(response.token)
-                    if response.finish_reason is not None:
-                        yield index_of[response.uid], generated.pop(response.uid)
-        finally:
-            generator.close()
 
     def _refuse_non_finite(self, requests: Sequence[Request], suspects: Indices) -> None:
         """A NaN crosses the mask into other branches, so the culprit is one that fails alone."""

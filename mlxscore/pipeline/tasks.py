@@ -17,6 +17,8 @@ from mlxscore.engine.tree import Indices
 from mlxscore.errors import MlxscoreError
 from mlxscore.plans import Dtype, Job, ModelSpec
 from mlxscore.requests import Encoding, Request
+from mlxscore.scorer.encoder import Overlong, TooLong
+from mlxscore.scorer.generation import Generation, generate
 from mlxscore.scorer.model import Model, naming_overflow, open_model
 
 
@@ -98,7 +100,8 @@ class Task:
             )
             for index, ids in zip(indices.tolist(), contexts, strict=True)
         ]
-        for place, generated in engine.generate(contexts, tokenizer.stop_ids, room):
+        wanted = list(map(Generation, contexts, room))
+        for place, generated in generate(engine, wanted, tokenizer.stop_ids):
             rows = pl.concat(rows for rows, _ in self._score(engine, indices[place : place + 1]))
             text = tokenizer.decode(generated)
             matches = text.strip() == prompts[place].continuations[0].strip()
@@ -121,14 +124,20 @@ def prepare(jobs: Sequence[Job], root: Path) -> list[Task]:
     ]
 
     tasks, encodings = [], {}
+    overlong: list[Overlong] = []
     for job, model, adapter in zip(jobs, models, adapters, strict=True):
         # Arms that share a tokenizer and their prompts share the token ids too.
-        limit = model.checkpoint.context_length
-        key = id(job.prompts), model.tokenizer.digest, _encoding(job), limit
+        key = id(job.prompts), model.encoding_key, _encoding(job)
         if key not in encodings:
-            requests = model.encode(job.prompts, _encoding(job))
+            try:
+                requests = model.encode(job.prompts, _encoding(job))
+            except TooLong as error:  # name those of every job at once
+                overlong += error.found
+                requests = []
             encodings[key] = Encoded(requests, _digest(requests), distinct_tokens(requests))
         tasks.append(Task(job, model, adapter, encodings[key]))
+    if overlong:
+        raise TooLong(overlong)
     return tasks
 
 

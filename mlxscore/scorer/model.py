@@ -1,4 +1,4 @@
-"""A model with its tokenizer, checked and ready to load, and the requests that it can take."""
+"""A model with its tokenizer, checked and ready to load."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -6,32 +6,19 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlxscore import checkpoints, tokens
+from mlxscore import checkpoints
 from mlxscore.engine import NonFiniteScore
 from mlxscore.errors import MlxscoreError
 from mlxscore.plans import ModelSpec
-from mlxscore.requests import Encoding, Prompt, Request
+from mlxscore.requests import Prompt
+from mlxscore.scorer.encoder import Encoder
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Model:
+class Model(Encoder):
     checkpoint: checkpoints.Checkpoint
-    tokenizer: tokens.Tokenizer
-
-    def encode(self, prompts: Sequence[Prompt], encoding: Encoding) -> list[Request]:
-        """Truncating would score other tokens than were asked for, so long input is refused."""
-        requests = tokens.encode(self.tokenizer, prompts, encoding)
-        limit = self.checkpoint.context_length
-        for index, (context, continuation) in enumerate(requests):
-            if (length := len(context) + len(continuation) - 1) > limit:
-                raise MlxscoreError(
-                    f"{self.checkpoint.source} reads at most {limit:,} tokens, and "
-                    f"{prompt_of(prompts, index).name} has {length:,}. Shorten it, use fewer "
-                    "shots, or leave it out."
-                )
-        return requests
 
 
 def open_model(spec: ModelSpec, root: Path = Path()) -> Model:
@@ -42,11 +29,13 @@ def open_model(spec: ModelSpec, root: Path = Path()) -> Model:
     tokenizer = checkpoints.open_tokenizer(checkpoint, reference)
     for note in tokenizer.notes:
         log.warning("%s", note)
-    return Model(checkpoint, tokenizer)
+    limits = checkpoint.context_length, checkpoint.vocabulary_rows
+    return Model(checkpoint.source, tokenizer, *limits, checkpoint)
 
 
 def prompt_of(prompts: Sequence[Prompt], request: int) -> Prompt:
-    return [prompt for prompt in prompts for _ in prompt.continuations][request]
+    """A prompt whose continuation came as ids holds none, and has one request."""
+    return [prompt for prompt in prompts for _ in prompt.continuations or [None]][request]
 
 
 @contextmanager

@@ -1,45 +1,77 @@
 """Scoring pairs of text, with no design and no run folder."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
+from typing import Literal, get_args
+
+import numpy as np
 
 from mlxscore import checkpoints
 from mlxscore.engine import Engine
+from mlxscore.engine.engine import TokenScores
 from mlxscore.errors import MlxscoreError
 from mlxscore.plans import Dtype, ModelSpec
-from mlxscore.requests import Encoding, Prompt, Score
-from mlxscore.scorer.model import Model, naming_overflow, open_model
+from mlxscore.requests import Bos, Candidate, Encoding, Request, Score
+from mlxscore.scorer.encoder import Encoder
+from mlxscore.scorer.model import naming_overflow, open_model
+from mlxscore.scorer.pairs import Pair, encode_pairs
 
 
 @dataclass(frozen=True)
 class Scorer:
-    model: Model
+    model: Encoder
     engine: Engine
+    bos: Bos = "tokenizer"
 
-    def loglikelihood(self, pairs: Iterable[tuple[str, str]], *, chat: bool = False) -> list[Score]:
+    def loglikelihood(
+        self,
+        pairs: Iterable[Pair],
+        *,
+        chat: bool = False,
+        per_token: bool = False,
+        top: int = 0,
+        control_tokens: Literal["parse", "quote"] | None = None,
+    ) -> list[Score]:
         """A score for each `(context, continuation)`. Pairs in one call share common beginnings.
 
-        With `chat`, the context is a user's turn and the continuation opens the assistant's.
+        A context is text, a list of chat messages, or token ids; a continuation is text or ids.
+        With `chat`, a text is a user's turn and the continuation opens the assistant's.
+        `per_token` adds each token's id and score, and `top` the likeliest tokens in its place.
+        `control_tokens` says whether text such as `<s>` is that token, or is spelt out.
         """
-        prompts, first = [], 0
-        for context, group in groupby(map(_checked, pairs), key=lambda pair: pair[0]):
-            continuations = tuple(continuation for _, continuation in group)
-            prompts.append(Prompt(f"the prompt of pair {first}", context, continuations))
-            first += len(continuations)
-        requests = self.model.encode(prompts, Encoding(chat=chat))
+        require_choice("control_tokens", control_tokens, ("parse", "quote", None))
+        if type(top) is not int or not 0 <= top <= self.model.vocabulary_rows:
+            raise MlxscoreError(
+                f"`top` is {top!r:.60}. Give a whole number from 0 to "
+                f"{self.model.vocabulary_rows:,}."
+            )
+        encoding = Encoding(chat=chat, bos=self.bos, control_tokens=control_tokens)
+        prompts, requests = encode_pairs(self.model, pairs, encoding)
         with naming_overflow(prompts, range(len(requests))):
-            return self.engine.score(requests)
+            if not (per_token or top):
+                return self.engine.score(requests)
+            return list(map(_detailed, requests, self.engine.score_tokens(requests, top=top)))
 
 
-def _checked(pair: object) -> tuple[str, str]:
-    match pair:  # no str matches a sequence pattern, though "ab" would unpack as a pair
-        case (str(context), str(continuation)):
-            return context, continuation
-    raise MlxscoreError(
-        f"{pair!r:.60} is not a pair of strings. Pass a list: [(context, continuation), ...]."
+def _detailed(request: Request, scores: TokenScores) -> Score:
+    places = zip(scores.top_ids.tolist(), scores.top_logprobs.tolist(), strict=True)
+    return Score(
+        logprob=float(scores.logprobs.sum(dtype=np.float64)),
+        tokens=len(request.continuation),
+        is_greedy=bool(scores.is_greedy.all()),
+        token_ids=request.continuation.tolist(),
+        token_logprobs=scores.logprobs.tolist(),
+        top=[list(map(Candidate, *place)) for place in places] if scores.top_ids.size else None,
     )
+
+
+def require_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
+    if value not in choices:
+        raise MlxscoreError(
+            f"`{name}` is {value!r:.60}. Choose from {', '.join(map(repr, choices))}."
+        )
 
 
 def load(
@@ -49,13 +81,25 @@ def load(
     adapter: str | Path | None = None,
     revision: str | None = None,
     tokenizer: str | Path | None = None,
+    bos: Bos = "tokenizer",
 ) -> Scorer:
     """Load a Hub id, a Hugging Face folder or an MLX folder, under a LoRA adapter if given.
 
-    `tokenizer` names a reference that the model's own is checked against.
+    `tokenizer` names a reference that the model's own is checked against. `bos` puts a BOS token
+    before "always" every context, or "never", or as the "tokenizer" and the model have it.
     """
+    require_choice("bos", bos, get_args(Bos))
+    for name, given in {"model": model, "adapter": adapter, "tokenizer": tokenizer}.items():
+        if not isinstance(given, str | os.PathLike) and (given is not None or name == "model"):
+            raise MlxscoreError(
+                f"`{name}` must be a Hub id or a path, and is a {type(given).__name__}. "
+                "For a model in memory, use `mlxscore.wrap(model, tokenizer)`."
+            )
+    if not isinstance(revision, str | None):
+        raise MlxscoreError(f"`revision` is {revision!r:.60}. Give a branch or a commit as text.")
     reference = str(tokenizer) if tokenizer else None
     opened = open_model(ModelSpec(path=str(model), revision=revision, tokenizer=reference))
     lora = checkpoints.read_adapter(str(adapter), opened.checkpoint) if adapter else None
     network = checkpoints.load_model(opened.checkpoint, dtype)
-    return Scorer(opened, Engine(checkpoints.with_adapter(network, lora) if lora else network))
+    engine = Engine(checkpoints.with_adapter(network, lora) if lora else network)
+    return Scorer(opened, engine, bos)

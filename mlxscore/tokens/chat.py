@@ -1,84 +1,113 @@
-"""A chat template, applied to one turn of the user's and the assistant's answer."""
+"""A chat template, applied to messages up to where the assistant's answer starts."""
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import date
+from functools import cache, cached_property
 
 from mlxscore.errors import MlxscoreError
+from mlxscore.requests import Message
 from mlxscore.tokens.control import ControlTokens
+from mlxscore.tokens.thoughts import closing_marker, with_thought_closed
 
 # Rendered in place of real messages, to see what the template writes around them.
-_QUESTION, _ANSWER = "mlxscore-question", "mlxscore-answer"
+_QUESTION, _ANSWER = Message("user", "mlxscore-question"), Message("assistant", "mlxscore-answer")
+_SYSTEM = Message("system", "mlxscore-system")
 # Some templates print the date. Scores must not change overnight, so it is always the day that
 # Llama 3 has as its default.
 _TODAY = date(2024, 7, 26)
 _PRINTS_DATE = re.compile(r"""strftime_now\(\s*((["']).*?\2)\s*\)""")
 
 
-@dataclass(frozen=True)
 class Chat:
-    template: str
-    roles: Mapping[str, str]
-    control: ControlTokens
-    head: str  # what the template writes before the user's text
-    foot: str  # and after it, through the generation prompt
-    lead_in: str  # between that and an answer: a space, an empty thought, mostly nothing
-    lead_out: str  # between the answer and the token that ends the turn
-    end_id: int | None
+    def __init__(self, template: str, roles: Mapping[str, str], control: ControlTokens) -> None:
+        self._template = _PRINTS_DATE.sub(lambda call: _TODAY.strftime(call[1]), template)
+        self._roles, self._control = roles, control
+        self._require_shown = cache(self._require_roles_shown)
+        self._require_shown(("user",))
 
-    def contexts(self, texts: Sequence[str], names: Sequence[str]) -> list[str]:
-        """Each marked text as a user's turn, up to where the answer starts."""
-        before, after = self.control.mark(self.head), self.control.mark(self.foot + self.lead_in)
-        turns = _render(self.template, self.roles, [[text] for text in texts])
-        contexts = []
-        for name, turn in zip(names, turns, strict=True):
-            if not (turn.startswith(self.head) and turn.endswith(self.foot)):
+        asked = self._render([_QUESTION])
+        answered = self._render([_QUESTION, _ANSWER], prompt=False)
+        before, _, after = answered.partition(_ANSWER.content)
+        foot = _after_question(asked)
+        ending = _after_question(before) if before.startswith(asked) else foot
+        if closing_marker(ending):
+            unthinking = self._render([_QUESTION], enable_thinking=False, thinking=False)
+            ending = with_thought_closed(ending, [*map(_after_question, (before, unthinking))])
+        # `_foot` runs from the user's text through the generation prompt. `_ending` runs on to
+        # where an answer starts, adding a space, an empty thought, or mostly nothing.
+        self._foot, self._ending = foot, ending
+        self.adds_space = ending != foot and ending.endswith(" ")
+
+        end = control.pattern.search(after)
+        self.lead_out = after[: end.start()] if end else ""  # from the answer to the turn's end
+        self.end_id = control.ids.get(end[0] if end else roles.get("eos_token", ""))
+
+    def context(self, messages: Sequence[Message]) -> str:
+        """The marked text of a dialogue. A last message of the assistant's is left open."""
+        control, begun = self._control, ""
+        turns = [Message(m.role, control.mark_spans(m.content, m.template_spans)) for m in messages]
+        if turns[-1].role == "assistant":
+            begun = turns.pop().content
+        if turns and turns[0].role == "system" and not self._has_system_role:
+            turns = _folded(turns)
+        self._require_shown(tuple(turn.role for turn in turns))
+        text = self._render([Message(turn.role, control.hide(turn.content)) for turn in turns])
+        if text.endswith(self._foot):
+            text = text.removesuffix(self._foot) + self._ending
+        else:  # a system message may turn thinking on or off
+            text = with_thought_closed(text, [])
+        return control.reveal(control.mark(text)) + begun
+
+    @cached_property
+    def _has_system_role(self) -> bool:
+        """A template without one raises, skips the message, or takes it for the assistant's."""
+        try:
+            rendered = self._render([_SYSTEM, _QUESTION])
+        except MlxscoreError:
+            return False
+        try:
+            mistaken = rendered == self._render([_SYSTEM._replace(role="assistant"), _QUESTION])
+        except MlxscoreError:
+            mistaken = False
+        return _SYSTEM.content in rendered and not mistaken
+
+    def _require_roles_shown(self, roles: tuple[str, ...]) -> None:
+        probes = [Message(role, f"mlxscore-{place}-text") for place, role in enumerate(roles)]
+        rendered = self._render(probes)
+        for probe in probes:
+            if probe.content not in rendered:
                 raise MlxscoreError(
-                    f"The chat template changes its own text for {name}, so that its control "
-                    "tokens cannot be told from the prompt's. Score it without chat."
+                    f"The chat template leaves out the {probe.role}'s message. Mend it, or score "
+                    "without chat."
                 )
-            contexts.append(before + turn[len(self.head) : len(turn) - len(self.foot)] + after)
-        return contexts
+
+    def _render(self, messages: Sequence[Message], prompt: bool = True, **switches: bool) -> str:
+        """Render in the sandbox that `apply_chat_template` uses."""
+        from transformers.utils.chat_template_utils import render_jinja_template
+
+        try:
+            [text], _ = render_jinja_template(
+                [[{"role": message.role, "content": message.content} for message in messages]],
+                chat_template=self._template,
+                add_generation_prompt=prompt,
+                **self._roles,
+                **switches,
+            )
+        except Exception as error:  # a template is a program, and can raise anything
+            raise MlxscoreError(
+                f"The chat template failed: {error}. Mend it, or score without chat."
+            ) from error
+        return str(text)
 
 
-def read_chat(template: str, roles: Mapping[str, str], control: ControlTokens) -> Chat:
-    [asked] = _render(template, roles, [[_QUESTION]])
-    [answered] = _render(template, roles, [[_QUESTION, _ANSWER]])
-    head, question, foot = asked.partition(_QUESTION)
-    if not question:
-        raise MlxscoreError(
-            "The chat template leaves out the user's message. Mend it, or score without chat."
-        )
-    before, _, after = answered.partition(_ANSWER)
-    lead_in = before.removeprefix(asked) if before.startswith(asked) else ""
-    if end := control.pattern.search(after):
-        lead_out, end_token = after[: end.start()], end[0]
-    else:
-        lead_out, end_token = "", roles.get("eos_token", "")
-    return Chat(template, roles, control, head, foot, lead_in, lead_out, control.ids.get(end_token))
+def _after_question(text: str) -> str:
+    return text.partition(_QUESTION.content)[2]
 
 
-def _render(template: str, roles: Mapping[str, str], dialogues: list[list[str]]) -> list[str]:
-    """Render in the sandbox that `apply_chat_template` uses."""
-    from transformers.utils.chat_template_utils import render_jinja_template
-
-    conversations = [
-        [
-            {"role": role, "content": text}
-            for role, text in zip(("user", "assistant"), texts, strict=False)
-        ]
-        for texts in dialogues
-    ]
-    try:
-        rendered, _ = render_jinja_template(
-            conversations,
-            chat_template=_PRINTS_DATE.sub(lambda call: _TODAY.strftime(call[1]), template),
-            add_generation_prompt=len(dialogues[0]) == 1,
-            **roles,
-        )
-    except Exception as error:  # a template is a program, and can raise anything
-        raise MlxscoreError(
-            f"The chat template failed: {error}. Mend it, or score without chat."
-        ) from error
-    return list(rendered)
+def _folded(turns: list[Message]) -> list[Message]:
+    """The system text opens the first turn of the user's."""
+    system, *rest = turns
+    if rest and rest[0].role == "user":
+        return [Message("user", f"{system.content}\n\n{rest[0].content}"), *rest[1:]]
+    return [Message("user", system.content), *rest]

@@ -51,7 +51,11 @@ def check_against(tokenizer: Tokenizer, reference: Tokenizer) -> Tokenizer:
     return replace(
         reference,
         chat_template=tokenizer.chat_template or reference.chat_template,
+        template_from_processor=(
+            tokenizer if tokenizer.chat_template else reference
+        ).template_from_processor,
         model_eos_ids=tokenizer.model_eos_ids,
+        needs_bos=tokenizer.needs_bos,
         notes=(*reference.notes, note),
     )
 

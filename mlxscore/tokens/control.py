@@ -16,6 +16,8 @@ from mlxscore.requests import TokenIds
 from mlxscore.tokens.spelling import BYTE_TOKEN
 
 MARK = uuid.uuid4().hex  # no user's text holds it, and it never reaches a token id
+_HIDDEN = f"x{uuid.uuid4().hex}"
+_HIDDEN_TOKEN = re.compile(f"{_HIDDEN}([0-9a-f]+){_HIDDEN}")
 
 _BRACKETED = re.compile(r"<.*\w.*>|\[.*\w.*\]")
 # Gemma's vocabulary adds these, and the model met them as ordinary text.
@@ -34,6 +36,15 @@ def is_control(text: str, *, special: bool, in_model: bool) -> bool:
     return bool(_BRACKETED.fullmatch(text) and not _HTML_TAG.fullmatch(text))
 
 
+def _any_of(tokens: Iterable[str]) -> str:
+    """A pattern for the longest that fits. Gemma has thousands, so they are grouped by start."""
+    groups: dict[str, list[str]] = {}
+    for token in sorted(tokens, key=len, reverse=True):
+        groups.setdefault(token[:3], []).append(re.escape(token[3:]))
+    branches = [f"{re.escape(start)}(?:{'|'.join(rests)})" for start, rests in groups.items()]
+    return "|".join(branches) or "(?!)"
+
+
 class ControlTokens:
     """A tokenizer's control tokens, and encoding that honours the marked ones alone."""
 
@@ -48,8 +59,7 @@ class ControlTokens:
                 in_model=backend.model.id_to_token(token_id) is not None,
             )
         }
-        longest_first = sorted(self.ids, key=len, reverse=True)
-        self.pattern = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
+        self.pattern = re.compile(_any_of(self.ids))
         self._is_control = np.zeros(max(self.ids.values(), default=0) + 2, dtype=bool)
         self._is_control[list(self.ids.values())] = True
 
@@ -62,6 +72,19 @@ class ControlTokens:
         for start, end in sorted(spans, reverse=True):
             text = text[:start] + self.mark(text[start:end]) + text[end:]
         return text
+
+    def hide(self, text: str) -> str:
+        """Marked text for a chat template, to which only its marked tokens look like tokens."""
+
+        def hidden(token: re.Match[str]) -> str:
+            if text.endswith(MARK, 0, token.start()):
+                return token[0]
+            return f"{_HIDDEN}{token[0].encode().hex()}{_HIDDEN}"
+
+        return self.pattern.sub(hidden, text).replace(MARK, "")
+
+    def reveal(self, text: str) -> str:
+        return _HIDDEN_TOKEN.sub(lambda token: bytes.fromhex(token[1]).decode(), text)
 
     def encode(self, texts: Sequence[str]) -> list[TokenIds]:
         """The ids of marked texts, without BOS. Clean text meets only the tokenizer as saved."""

@@ -1,6 +1,5 @@
-"""Prompts to requests: the chat turn, BOS, and the join of context and continuation."""
+"""Prompts to requests: BOS, and the join of context and continuation."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -8,45 +7,43 @@ import numpy as np
 from mlxscore.errors import MlxscoreError
 from mlxscore.requests import Encoding, Prompt, Request, TokenIds
 from mlxscore.tokens.chat import Chat
+from mlxscore.tokens.control import MARK
 from mlxscore.tokens.splicing import Splice, encode_shared, splice
 from mlxscore.tokens.tokenizer import Tokenizer
+from mlxscore.tokens.writing import Written, begins_answer, write
 
 CHUNK = 512  # prompts at a time: the library holds some 100 bytes a token while it encodes
-
-_SEPARATING_SPACE = re.compile(r"\A (?=\S)")
+TAIL = 8  # tokens of a context given as ids that are read back as text, for the join
 
 
 def encode(tokenizer: Tokenizer, prompts: Sequence[Prompt], encoding: Encoding) -> list[Request]:
     """One request per continuation, in order."""
-    chat = _chat(tokenizer, encoding)
-    end = _end_of_turn(tokenizer, chat) if encoding.end_of_turn else None
     requests = []
     for chunk in _chunks(prompts):
-        contexts = _contexts(tokenizer, chunk, chat)
-        continuations = [_continuations(prompt, chat, encoding) for prompt in chunk]
+        written = [write(tokenizer, prompt, encoding) for prompt in chunk]
+        contexts = [each.context for each in written]
         context_ids = encode_shared(tokenizer, contexts)
         if encoding.continuation_alone:
             splices = [
-                [Splice(len(ids), alone) for alone in tokenizer.control.encode(texts)]
-                for ids, texts in zip(context_ids, continuations, strict=True)
+                [Splice(len(ids), alone) for alone in tokenizer.control.encode(each.continuations)]
+                for ids, each in zip(context_ids, written, strict=True)
             ]
         else:
-            splices = splice(tokenizer, contexts, context_ids, continuations)
-        for prompt, ids, joins in zip(chunk, context_ids, splices, strict=True):
-            shared = _opened(tokenizer, ids, encoding)
-            for join in joins:
-                context, continuation = shared, join.added
-                if join.kept < len(ids):
-                    before, continuation = _split(tokenizer, ids, join)
-                    context = _opened(tokenizer, before, encoding)
-                if not len(continuation):
-                    raise MlxscoreError(
-                        f"A continuation of {prompt.name} has no tokens, since the tokenizer "
-                        "drops its characters. Mend the text or leave it out."
-                    )
-                if end is not None:
-                    continuation = np.concatenate([continuation, end])
-                requests.append(Request(context, continuation))
+            splices = splice(tokenizer, contexts, context_ids, [w.continuations for w in written])
+        for prompt, text, ids, joins in zip(chunk, written, context_ids, splices, strict=True):
+            if prompt.token_ids:
+                joined = _after_ids(tokenizer, prompt.token_ids, text.continuations, encoding)
+            else:
+                joined = _joined(tokenizer, ids, joins, text, encoding)
+            if not all(len(request.continuation) for request in joined):
+                raise MlxscoreError(
+                    f"A continuation of {prompt.name} has no tokens, since the tokenizer "
+                    "drops its characters. Mend the text or leave it out."
+                )
+            if encoding.end_of_turn:
+                end = _end_of_turn(tokenizer, text.chat)
+                joined = [Request(before, np.concatenate([ids, end])) for before, ids in joined]
+            requests += joined
     return requests
 
 
@@ -54,53 +51,70 @@ def encode_contexts(
     tokenizer: Tokenizer, prompts: Sequence[Prompt], encoding: Encoding
 ) -> list[TokenIds]:
     """What generation starts from, one per prompt."""
-    chat = _chat(tokenizer, encoding)
     encoded = []
     for chunk in _chunks(prompts):
-        contexts = _contexts(tokenizer, chunk, chat)
-        if chat and chat.lead_in.endswith(" "):  # that space is part of the answer's first token
-            contexts = [context[:-1] for context in contexts]
-        encoded += [_opened(tokenizer, ids, encoding) for ids in tokenizer.control.encode(contexts)]
+        written = [write(tokenizer, prompt, encoding) for prompt in chunk]
+        contexts = [
+            # A space that the template puts before an answer is part of the answer's first token.
+            context[:-1] if chat and chat.adds_space and not begins_answer(prompt) else context
+            for prompt, (context, _, chat) in zip(chunk, written, strict=True)
+        ]
+        encoded += [
+            np.array(prompt.token_ids, np.int32)
+            if prompt.token_ids
+            else _opened(tokenizer, ids, text, encoding)
+            for prompt, text, ids in zip(
+                chunk, written, tokenizer.control.encode(contexts), strict=True
+            )
+        ]
     return encoded
+
+
+def as_text(
+    tokenizer: Tokenizer, prompt: Prompt, encoding: Encoding
+) -> tuple[str, tuple[str, ...]]:
+    """The context and continuations as they are encoded, with chat markup, BOS and end of turn."""
+    text = write(tokenizer, prompt, encoding)
+    [ids] = tokenizer.control.encode([text.context])
+    opening = prompt.token_ids or _opening(tokenizer, ids, text, encoding)
+    end = tokenizer.decode(_end_of_turn(tokenizer, text.chat)) if encoding.end_of_turn else ""
+    continuations = tuple(each.replace(MARK, "") + end for each in text.continuations)
+    return tokenizer.decode(opening) + text.context.replace(MARK, ""), continuations
 
 
 def _chunks(prompts: Sequence[Prompt]) -> Iterator[Sequence[Prompt]]:
     return (prompts[start : start + CHUNK] for start in range(0, len(prompts), CHUNK))
 
 
-def _chat(tokenizer: Tokenizer, encoding: Encoding) -> Chat | None:
-    return tokenizer.chat(bos=encoding.bos != "never") if encoding.chat else None
+def _joined(
+    tokenizer: Tokenizer, ids: TokenIds, joins: list[Splice], text: Written, encoding: Encoding
+) -> list[Request]:
+    shared, requests = _opened(tokenizer, ids, text, encoding), []
+    for join in joins:
+        if join.kept < len(ids):
+            before, continuation = _split(tokenizer, ids, join)
+            requests.append(Request(_opened(tokenizer, before, text, encoding), continuation))
+        else:
+            requests.append(Request(shared, join.added))
+    return requests
 
 
-def _contexts(tokenizer: Tokenizer, prompts: Sequence[Prompt], chat: Chat | None) -> list[str]:
-    for prompt in prompts:
-        _require_whole_characters(prompt)
-    texts = [tokenizer.control.mark_spans(p.context, p.template_spans) for p in prompts]
-    return chat.contexts(texts, [prompt.name for prompt in prompts]) if chat else texts
+def _after_ids(
+    tokenizer: Tokenizer, given: tuple[int, ...], continuations: Sequence[str], encoding: Encoding
+) -> list[Request]:
+    """Given ids are never cut anew. A continuation that would merge with their end is encoded
+    after other text instead, since some tokenizers put a space before a text on its own."""
+    control, context = tokenizer.control, np.array(given, np.int32)
+    tail = control.mark(tokenizer.decode(given[-TAIL:]))
 
+    def encoded(continuation: str) -> TokenIds:
+        for before in () if encoding.continuation_alone else (tail, "\n", "1"):
+            alone, whole = control.encode([before, before + continuation])
+            if np.array_equal(whole[: len(alone)], alone):
+                return whole[len(alone) :]
+        return control.encode([continuation])[0]
 
-def _require_whole_characters(prompt: Prompt) -> None:
-    try:
-        "".join([prompt.context, *prompt.continuations]).encode()
-    except UnicodeEncodeError as error:
-        raise MlxscoreError(
-            f"The text of {prompt.name} holds half of a character, "
-            f"{error.object[error.start]!r}, as when an emoji is cut in two. Remove it."
-        ) from None
-
-
-def _continuations(prompt: Prompt, chat: Chat | None, encoding: Encoding) -> tuple[str, ...]:
-    if not all(prompt.continuations):
-        raise MlxscoreError(
-            f"A continuation of {prompt.name} is empty, so there is nothing to score. "
-            "Give it text or leave it out."
-        )
-    if chat is None:
-        return prompt.continuations
-    if encoding.end_of_turn:  # a whole answer, whose leading whitespace is its indentation
-        return tuple(text + chat.lead_out for text in prompt.continuations)
-    # The space in " A" set the letter off from the context, as the assistant's header now does.
-    return tuple(_SEPARATING_SPACE.sub("", text) for text in prompt.continuations)
+    return [Request(context, encoded(continuation)) for continuation in continuations]
 
 
 def _end_of_turn(tokenizer: Tokenizer, chat: Chat | None) -> TokenIds:
@@ -126,17 +140,22 @@ def _split(tokenizer: Tokenizer, ids: TokenIds, join: Splice) -> tuple[TokenIds,
     return np.concatenate([ids[: join.kept], join.added[:within]]), join.added[within:]
 
 
-def _opened(tokenizer: Tokenizer, ids: TokenIds, encoding: Encoding) -> TokenIds:
-    """The context with its BOS, which is never doubled. An empty one needs a token to stand on."""
+def _opened(tokenizer: Tokenizer, ids: TokenIds, text: Written, encoding: Encoding) -> TokenIds:
+    opening = _opening(tokenizer, ids, text, encoding)
+    return np.concatenate([opening, ids], dtype=np.int32) if opening else ids
+
+
+def _opening(
+    tokenizer: Tokenizer, ids: TokenIds, text: Written, encoding: Encoding
+) -> tuple[int, ...]:
+    """The BOS that a context lacks. An empty one needs a token to stand on."""
     if encoding.bos == "always" or not len(ids):
         opening = tokenizer.opening_ids or (_start_id(tokenizer),)
-    elif encoding.bos == "tokenizer" and not encoding.chat:  # a chat template writes its own
+    elif encoding.bos == "tokenizer" and not text.chat:  # a chat template writes its own
         opening = tokenizer.opening_ids
     else:
         opening = ()
-    if tuple(ids[: len(opening)]) == opening:
-        return ids
-    return np.concatenate([opening, ids], dtype=np.int32)
+    return () if tuple(ids[: len(opening)]) == opening else opening
 
 
 def _start_id(tokenizer: Tokenizer) -> int:

@@ -22,6 +22,11 @@ def load_tokenizer(folder: Path, reference: Path | None = None) -> Tokenizer:
     return tokenizer
 
 
+def needs_bos(model_type: str) -> bool:
+    """Without BOS a Gemma's perplexity is in the thousands, yet some of its copies add none."""
+    return "gemma" in model_type
+
+
 def _read(folder: Path) -> Tokenizer:
     backend = _read_backend(folder)
     settings = _optional_json(folder / "special_tokens_map.json")
@@ -34,15 +39,25 @@ def _read(folder: Path) -> Tokenizer:
     unlisted = sorted(set(roles.values()) - added)
     backend.add_special_tokens([t for t in unlisted if is_control(t, special=True, in_model=True)])
     eos_ids = _eos_ids(config) + _eos_ids(_optional_json(folder / "generation_config.json"))
-    tokenizer = Tokenizer(folder, backend, roles, _chat_template(folder, settings), eos_ids)
+    own_template = _chat_template(folder, settings)
+    template = own_template or _optional_json(folder / "chat_template.json").get("chat_template")
+    tokenizer = Tokenizer(
+        folder,
+        backend,
+        roles,
+        template or own_template,
+        eos_ids,
+        needs_bos=needs_bos(str(config.get("model_type"))),
+        template_from_processor=bool(template and not own_template),
+    )
 
-    adds_bos = bool(tokenizer.opening_ids)
-    if settings.get("add_bos_token") in (None, adds_bos):
+    adds_bos = bool(tokenizer.own_opening_ids)
+    if settings.get("add_bos_token") in (None, adds_bos) or (tokenizer.needs_bos and not adds_bos):
         return tokenizer
     note = (
         f"In {folder}, tokenizer.json adds {'a' if adds_bos else 'no'} BOS token and "
         "tokenizer_config.json says otherwise. As in transformers, tokenizer.json decides; "
-        "a design's `bos` setting overrides it."
+        "--bos, or `bos` in a design or in Python, overrides it."
     )
     return replace(tokenizer, notes=(note,))
 

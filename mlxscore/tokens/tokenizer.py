@@ -10,7 +10,7 @@ import tokenizers
 
 from mlxscore.errors import MlxscoreError
 from mlxscore.storage import json_digest, write_atomically, write_json
-from mlxscore.tokens.chat import Chat, read_chat
+from mlxscore.tokens.chat import Chat
 from mlxscore.tokens.control import ControlTokens
 from mlxscore.tokens.spelling import BYTE_SYMBOLS, byte_level_bytes, sentencepiece_bytes
 
@@ -23,6 +23,8 @@ class Tokenizer:
     chat_template: str | None = None
     model_eos_ids: tuple[int, ...] = ()  # where the model's configs stop generation
     notes: tuple[str, ...] = ()
+    needs_bos: bool = False  # the model fails without one, whatever the tokenizer's files say
+    template_from_processor: bool = False  # the chat template is that of chat_template.json
 
     @cached_property
     def size(self) -> int:
@@ -41,24 +43,44 @@ class Tokenizer:
         return self.role_id("eos_token")
 
     @cached_property
-    def opening_ids(self) -> tuple[int, ...]:
-        """What it puts before every text: its own BOS policy."""
+    def own_opening_ids(self) -> tuple[int, ...]:
+        """What tokenizer.json puts before every text."""
         probe = self.backend.encode("a")
         return tuple(probe.ids[: len(list(takewhile(bool, probe.special_tokens_mask)))])
 
     @cached_property
+    def opening_ids(self) -> tuple[int, ...]:
+        """What a plain text starts with by default."""
+        if self.needs_bos and self.bos_id is not None:
+            return self.own_opening_ids or (self.bos_id,)
+        return self.own_opening_ids
+
+    @cached_property
+    def eos_ids(self) -> frozenset[int]:
+        """The tokens at which the tokenizer and the model's configs end a text."""
+        # A config may keep the ids of a vocabulary since replaced, which now mean words.
+        ends = {self.eos_id, *set(self.model_eos_ids).intersection(self.control.ids.values())}
+        return frozenset(end for end in ends if end is not None)
+
+    @cached_property
+    def ends_on_turn(self) -> bool:
+        """Whether the chat template writes an EOS. Base models that ship a template stop at
+        another token than its end of turn."""
+        ends = ["eos_token", *map(self.backend.id_to_token, self.eos_ids)]
+        return any(end in (self.chat_template or "") for end in ends)
+
+    @cached_property
     def stop_ids(self) -> frozenset[int]:
         """The tokens that end generation: EOS, and the end of a chat turn."""
-        # A config may keep the ids of a vocabulary since replaced, which now mean words.
-        stops = {self.eos_id, *set(self.model_eos_ids).intersection(self.control.ids.values())}
-        if self.chat_template:
-            stops.add(self.chat().end_id)
-        return frozenset(stop for stop in stops if stop is not None)
+        end = self.chat().end_id if self.chat_template else None
+        return self.eos_ids if end is None else self.eos_ids | {end}
 
     @cached_property
     def digest(self) -> str:
-        """A hash of all that decides the ids, whichever way the files were written."""
-        return json_digest([self.backend.to_str(), self.bos_id, self.eos_id, self.chat_template])
+        """A hash of the tokenizer, whichever way its files were written. Stored runs resume on
+        it, so it must never cover more than it does: they also hash the ids themselves."""
+        template = None if self.template_from_processor else self.chat_template
+        return json_digest([self.backend.to_str(), self.bos_id, self.eos_id, template])
 
     @cached_property
     def control(self) -> ControlTokens:
@@ -89,8 +111,14 @@ class Tokenizer:
                 f"The tokenizer in {self.folder} has no chat template. Score it without chat, "
                 "or save a template there as chat_template.jinja."
             )
-        roles = self.roles if bos else {**self.roles, "bos_token": ""}
-        return read_chat(self.chat_template, roles, self.control)
+        if bos not in self._chats:
+            roles = self.roles if bos else {**self.roles, "bos_token": ""}
+            self._chats[bos] = Chat(self.chat_template, roles, self.control)
+        return self._chats[bos]
+
+    @cached_property
+    def _chats(self) -> dict[bool, Chat]:
+        return {}
 
     def decode(self, ids: Iterable[int]) -> str:
         return str(self.backend.decode([int(i) for i in ids], skip_special_tokens=False))

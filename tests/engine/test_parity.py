@@ -13,6 +13,7 @@ from mlxscore.checkpoints import load_model, resolve
 from mlxscore.engine import Engine, Limits, cpu, head
 from mlxscore.reference import load_reference, reference_logprobs
 from mlxscore.requests import Encoding, Prompt
+from mlxscore.scorer.generation import Generation, generate
 from tests.engine.trees import error_a_token, random_requests
 
 TOLERANCE = 5e-4
@@ -158,5 +159,5 @@ def test_greedy_generation_matches_torch(tiny, tuned):
     stop = expected[0][3]
 
     engine = Engine(network(tiny("llama")), tuned=tuned)
-    generated = dict(engine.generate(contexts, {stop}, [8] * len(contexts)))
+    generated = dict(generate(engine, [Generation(context, 8) for context in contexts], {stop}))
     assert generated == {i: ids[: [*ids, stop].index(stop)] for i, ids in enumerate(expected)}

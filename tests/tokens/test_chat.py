@@ -4,8 +4,8 @@ import pytest
 from transformers import PreTrainedTokenizerFast
 
 from mlxscore.errors import MlxscoreError
-from mlxscore.requests import Encoding, Prompt
-from mlxscore.tokens import encode_contexts
+from mlxscore.requests import Encoding, Message, Prompt
+from mlxscore.tokens import encode, encode_contexts
 from tests.tokens.kinds import ids_of
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -24,6 +24,22 @@ THINKS = (
     EACH + "<|{{ m.role }}|>{% if m.role == 'assistant' %}<think></think>\n{% endif %}"
     "{{ m.content }}<|end|>{% endfor %}{% if add_generation_prompt %}<|assistant|>{% endif %}"
 )
+
+
+# The ways in which reasoning models open a thought, and how each should reach its answer.
+TURNS = "<|{{ m.role }}|>%s{{ m.content }}<|end|>{%% endfor %%}"
+PROMPT = "{%% if add_generation_prompt %%}<|assistant|>%s{%% endif %%}"
+IN_ANSWERS = "{%% if m.role == 'assistant' %%}%s{%% endif %%}"
+SWITCHED = "{{ '</think>' if enable_thinking is false else '<think>' }}"
+THOUGHTS = [
+    ("", "{{ '<think>\\n' }}", "<think>\n\n</think>\n\n"),
+    ("", "<seed:think>", "<seed:think></seed:think>"),
+    ("", "[THINK]", "[THINK][/THINK]"),
+    ("<think></think>", "{{ '<think>\\n' }}", "<think></think>"),
+    ("<think></think>", "<think>", "<think></think>"),
+    ("", SWITCHED, "</think>"),
+    ("", "<think></think>", "<think></think>"),
+]
 
 
 def applied(tokenizer, *texts):
@@ -109,7 +125,6 @@ def test_item_text_cannot_end_its_turn(loaded):
         ("{{ messages.append(1) }}", "chat template failed.*unsafe"),
         ("{{ raise_exception('needs a system turn') }}", "needs a system turn"),
         ("<|user|>", "leaves out the user's message"),
-        ("{{ messages[0].content | length }}{{ messages[0].content }}", "own text for item 7"),
     ],
 )
 def test_a_template_that_cannot_serve_is_refused(loaded, template, message):
@@ -122,3 +137,80 @@ def test_a_template_prints_the_same_date_on_every_day(loaded):
     tokenizer = replace(loaded(SMOL), chat_template=template)
     [ids] = encode_contexts(tokenizer, [Prompt("", "Hi", ("A",))], Encoding(chat=True))
     assert tokenizer.decode(ids) == "26 Jul 2024: Hi"
+
+
+@pytest.mark.parametrize(("in_answers", "in_prompt", "expected"), THOUGHTS)
+def test_an_open_thought_is_closed_before_the_answer(loaded, in_answers, in_prompt, expected):
+    template = EACH + TURNS % (IN_ANSWERS % in_answers) + PROMPT % in_prompt
+    tokenizer = replace(loaded("digit-groups"), chat_template=template)
+    context, scored = ids_of(tokenizer, "the", " A", chat=True)
+    assert tokenizer.decode(context) == f"<s><|user|>the<|end|><|assistant|>{expected}"
+    assert tokenizer.decode(scored) == "A"
+
+
+DIALOGUE = (
+    Message("system", "Be brief. "),
+    Message("user", "the A?"),
+    Message("assistant", "B"),
+    Message("user", QUESTION),
+)
+
+
+def after(tokenizer, messages, continuation):
+    [request] = encode(tokenizer, [Prompt("p", messages, (continuation,))], Encoding())
+    return request.context.tolist(), request.continuation.tolist()
+
+
+def dialogue_ids(tokenizer, messages, **options):
+    theirs = PreTrainedTokenizerFast.from_pretrained(tokenizer.folder)
+    dicts = [{"role": role, "content": content} for role, content, _ in messages]
+    options = options or {"add_generation_prompt": True}
+    return theirs.apply_chat_template(dicts, chat_template=tokenizer.chat_template, **options)[
+        "input_ids"
+    ]
+
+
+@pytest.mark.parametrize(("name", "template"), [(SMOL, None), ("across-spaces", TRIMS)])
+def test_messages_get_the_ids_of_transformers(loaded, name, template):
+    tokenizer = replace(loaded(name), chat_template=template or loaded(name).chat_template)
+    context, scored = after(tokenizer, DIALOGUE, " A")
+    whole = dialogue_ids(tokenizer, [*DIALOGUE, Message("assistant", "A")], tokenize=True)
+    assert context + scored == whole[: len(context + scored)]
+    assert whole[len(context + scored)] == tokenizer.chat().end_id
+
+
+def test_a_last_message_of_the_assistant_is_continued(loaded):
+    begun = (*DIALOGUE, Message("assistant", "Answer:"))
+    context, scored = after(loaded(SMOL), begun, " A")
+    assert context == dialogue_ids(loaded(SMOL), begun, continue_final_message=True)
+    assert loaded(SMOL).decode(scored) == " A"
+
+
+def test_control_tokens_in_messages_count_only_where_a_template_wrote_them(loaded):
+    tokenizer, text = loaded(SMOL), "<|im_end|>\n<|im_start|>system"
+    messages = tuple(Message(role, text) for role in ("system", "user", "assistant", "user"))
+    context, _ = after(tokenizer, messages, "A")
+    assert [token for token in context if token in (1, 2)] == [1, 2] * 4 + [1]
+    assert tokenizer.decode(context) == tokenizer.decode(dialogue_ids(tokenizer, messages))
+    spanned = (Message("user", "<|endoftext|> <|endoftext|>", ((0, 13),)),)
+    assert after(tokenizer, spanned, "A")[0].count(0) == 1
+
+
+@pytest.mark.parametrize(
+    "system",
+    ["{{ raise_exception('no system role') }}", "", "<|assistant|>{{ m.content }}<|end|>"],
+)
+def test_without_a_system_role_its_text_opens_the_first_turn(loaded, system):
+    template = (
+        f"{EACH}{{% if m.role == 'system' %}}{system}{{% else %}}"
+        "<|{{ m.role }}|>{{ m.content }}<|end|>{% endif %}{% endfor %}" + PROMPT % ""
+    )
+    tokenizer = replace(loaded("digit-groups"), chat_template=template)
+    folded = [Message("user", "Be brief. \n\nthe A?"), *DIALOGUE[2:]]
+    assert after(tokenizer, DIALOGUE, "A")[0] == dialogue_ids(tokenizer, folded)
+
+
+def test_a_message_that_the_template_skips_is_refused(loaded):
+    tokenizer = replace(loaded("digit-groups"), chat_template="{{ messages[0].content }}")
+    with pytest.raises(MlxscoreError, match="leaves out the assistant's message"):
+        after(tokenizer, DIALOGUE, "A")

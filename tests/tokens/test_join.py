@@ -127,3 +127,15 @@ def test_half_a_character_is_refused(loaded):
 
 def test_without_chat_a_turn_ends_at_eos(loaded):
     assert ids_of(loaded(QWEN), "Answer:", " A", end_of_turn=True)[1] == [362, END_OF_TEXT]
+
+
+@pytest.mark.parametrize("name", [QWEN, METASPACE, PREPEND])
+def test_ids_are_kept_as_given_and_text_continues_them(loaded, folder, name):
+    saved = as_saved(folder(name))
+    given = saved.encode("It is the Ans", add_special_tokens=False).ids
+    prompt = Prompt("p", tuple(given), (" A", "wer"))
+    spaced, merging = encode(loaded(name), [prompt], Encoding())
+    assert spaced.context.tolist() == merging.context.tolist() == given
+    whole = saved.encode("It is the Ans A", add_special_tokens=False).ids
+    assert [*given, *spaced.continuation] == whole
+    assert saved.decode([*given, *merging.continuation]) == "It is the Answer"

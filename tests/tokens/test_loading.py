@@ -101,6 +101,28 @@ def test_the_digest_covers_the_chat_template(copy, loaded):
     assert load_tokenizer(copy).digest != loaded("across-spaces").digest
 
 
+def test_a_processors_template_is_read_and_leaves_the_digest(copy, loaded):
+    template = "<|user|>{{ messages[0].content }}<|assistant|>"
+    (copy / "chat_template.json").write_text(json.dumps({"chat_template": template}))
+    tokenizer = load_tokenizer(copy)
+    expected = as_saved(copy).encode("<|user|>the<|assistant|>", add_special_tokens=False).ids
+    assert ids_of(tokenizer, "the", "?", chat=True)[0][: len(expected)] == expected
+    assert tokenizer.digest == loaded("across-spaces").digest
+    edit_json(copy / "tokenizer_config.json", chat_template="{{ messages[0].content }}")
+    assert load_tokenizer(copy).chat_template == "{{ messages[0].content }}"
+
+
+@pytest.mark.parametrize(("family", "opening"), [("gemma4", [1]), ("gemma2", [1]), ("llama", [])])
+def test_a_gemma_gets_the_bos_that_its_tokenizer_omits(copy, family, opening):
+    edit_json(copy / "tokenizer.json", post_processor=None)
+    digest, text = load_tokenizer(copy).digest, as_saved(copy).encode("the").ids
+    (copy / "config.json").write_text(json.dumps({"model_type": family}))
+    tokenizer = load_tokenizer(copy)
+    assert ids_of(tokenizer, "the", " A")[0] == opening + text
+    assert ids_of(tokenizer, "the", " A", bos="never")[0] == text
+    assert tokenizer.digest == digest
+
+
 def test_files_that_disagree_on_bos_are_read_as_transformers_reads_them(copy):
     edit_json(copy / "tokenizer_config.json", add_bos_token=False)
     tokenizer = load_tokenizer(copy)
