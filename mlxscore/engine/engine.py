@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from mlx.utils import tree_flatten
 from numpy.typing import NDArray
 
 from mlxscore.engine.batches import Limits
-from mlxscore.engine.device import needs_tuned_kernels, on_gpu, prepare_device
+from mlxscore.engine.device import kernels, needs_tuned_kernels, on_gpu, prepare_device
 from mlxscore.engine.routes import choose_route
 from mlxscore.engine.tree import Indices
 from mlxscore.requests import Request, Score
@@ -67,8 +68,11 @@ class Engine:
 
     @property
     def model(self) -> nn.Module:
-        """The whole model with this engine's kernels, to call as mlx-lm does."""
+        """The whole model, to call as mlx-lm does, inside `kernels()`."""
         return self._route.model
+
+    def kernels(self) -> AbstractContextManager[None]:
+        return kernels(self._tuned)
 
     @property
     def packs(self) -> bool:

@@ -38,7 +38,9 @@ def generate(
         )
         index_of = dict(zip(uids, order, strict=True))
         generated: dict[int, list[int]] = {uid: [] for uid in uids}
-        while responses := generator.next_generated():
+        while generated:
+            with engine.kernels():
+                responses = generator.next_generated()
             for response in responses:
                 index, ids = index_of[response.uid], generated[response.uid]
                 if response.finish_reason != "stop":
