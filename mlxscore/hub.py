@@ -27,26 +27,49 @@ def snapshot(
         revision=revision,
         allow_patterns=list(patterns),
     )
+
+    def from_cache() -> Path | None:
+        with suppress(errors.LocalEntryNotFoundError):
+            return Path(download(local_files_only=True))
+        return None
+
     cached, commit = None, revision
     try:
-        with suppress(errors.LocalEntryNotFoundError):
-            cached = Path(download(local_files_only=True))
+        cached = from_cache()
         if not cached or cached.name != revision:
             # A branch may have moved. Ask first, since the download itself has no time limit.
             patience = PATIENCE_WITH_CACHE_SECONDS if cached else PATIENCE_SECONDS
             commit = huggingface_hub.repo_info(
                 repo, repo_type=kind, revision=revision, timeout=patience
             ).sha
-        if cached and cached.name == commit:
-            with suppress(errors.CachedRepoTreeNotFoundError):
-                # Only a cached listing shows that the snapshot lacks none of the files.
-                huggingface_hub.get_cached_repo_tree(repo, repo_type=kind, revision=commit)
-                return cached
-        return Path(download())
-    except (OSError, httpx.HTTPError, errors.HFValidationError, errors.XetDownloadError) as error:
-        if cached and commit in (revision, cached.name):  # never one known to be out of date
+        if cached and cached.name == commit and _is_listed(repo, kind, cached):
             return cached
-        raise MlxscoreError(_explain(error, repo, kind, revision)) from None
+        folder = Path(download())
+        if commit not in (None, folder.name) and folder == cached:
+            raise ConnectionError  # the client fell back on a commit known to be out of date
+    except (OSError, httpx.HTTPError, errors.HFValidationError, errors.XetDownloadError) as error:
+        # A download that failed after listing the files has shown that some are not cached.
+        if not cached or commit not in (revision, cached.name) or not from_cache():
+            raise MlxscoreError(_explain(error, repo, kind, revision)) from None
+        folder = cached
+    # A model's own files say what it needs. Of a data set, only the listing says what is all.
+    if kind == "dataset" and not (
+        _is_listed(repo, kind, folder) or (folder / patterns[0]).is_file()
+    ):
+        raise MlxscoreError(
+            f"The cache may hold only some of the files {patterns[0]} of {repo}, and the Hugging "
+            "Face Hub cannot be reached to list them. Try again when it can, or pass a local "
+            f"folder, such as {folder}."
+        )
+    return folder
+
+
+def _is_listed(repo: str, kind: str, folder: Path) -> bool:
+    """Only with a cached listing does the client check that a snapshot lacks none of the files."""
+    with suppress(errors.CachedRepoTreeNotFoundError):
+        huggingface_hub.get_cached_repo_tree(repo, repo_type=kind, revision=folder.name)
+        return True
+    return False
 
 
 def _explain(error: BaseException, repo: str, kind: str, revision: str | None) -> str:

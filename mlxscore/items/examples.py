@@ -7,9 +7,18 @@ from pathlib import Path
 import polars as pl
 
 from mlxscore.errors import MlxscoreError
-from mlxscore.items.fields import label_column, require_known_fields, require_unique, text_column
+from mlxscore.items.fields import (
+    label_column,
+    require_known_fields,
+    require_no_copies,
+    require_unique,
+    text_column,
+    unused_columns,
+)
+from mlxscore.items.formats import read_table
 from mlxscore.items.sources import find_files
-from mlxscore.items.table import Table, read_table
+from mlxscore.items.splits import rows_of_split
+from mlxscore.items.table import Table, column_name
 from mlxscore.items.text import first_few
 
 FIELDS = ("id", "change_id", "prompt", "reference")
@@ -28,14 +37,20 @@ def read_examples(
     columns = columns or {}
     require_known_fields(columns, FIELDS)
     files, notes = find_files(source, root)
-    tables = [read_table(path, ["prompt", "reference", *columns.values()]) for path in files]
+    names = [column_name(columns.get(field, field)) for field in FIELDS]
+    frames = {}
+    for path in files:
+        table = read_table(path, ["prompt", "reference", *columns.values()], verbatim=True)
+        table = rows_of_split(table.respelt(names), "test")
+        frames[path] = _fields(table, columns)
+        notes += [*table.notes, *unused_columns(table, names)[1]]
+    require_no_copies({path: frame["reference"] for path, frame in frames.items()})
     frame = (
-        pl.concat([_fields(table, columns) for table in tables])
+        pl.concat(frames.values())
         .with_columns(pl.col("id").fill_null(pl.int_range(1, pl.len() + 1).cast(pl.String)))
         .with_columns(pl.col("change_id").fill_null(pl.col("id")))
     )
     require_unique(frame, "id")
-    notes += [note for table in tables for note in table.notes]
     if bare := frame.filter(prompt="")["id"].to_list():
         notes.append(f"{source}: the prompt is empty for {first_few(bare)}.")
     return Examples(frame.select(FIELDS), notes)

@@ -1,12 +1,14 @@
 """Finding the column that holds a field, under its own name or one that the user gave."""
 
 from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 
 import polars as pl
 import polars.selectors as cs
 
 from mlxscore.errors import MlxscoreError
-from mlxscore.items.table import Table, column_name
+from mlxscore.items.limits import LONGEST_CELL, require_within_limits
+from mlxscore.items.table import Table, column_name, uncompressed
 from mlxscore.items.text import first_few
 
 
@@ -38,7 +40,26 @@ def text_column(table: Table, field: str, name: str) -> pl.Series:
             f"{table.path}: the column {name!r} holds {column.dtype} values. "
             f"Give each row's {field} as one text."
         )
+    require_short(table, field, column.str.len_chars())
     return column
+
+
+def require_short(table: Table, field: str, lengths: pl.Series) -> None:
+    table.refuse(
+        lengths > LONGEST_CELL,
+        f"the cell with the {field} is longer than the limit of {LONGEST_CELL:,} characters. "
+        "Shorten it, or delete the row.",
+    )
+    # Parquet stores a repeated text once, so a small file can hold any amount.
+    require_within_limits(table.path, bytes=int(lengths.cast(pl.Int64).sum()))
+
+
+def unused_columns(table: Table, used: Collection[str]) -> tuple[list[str], list[str]]:
+    """The columns that hold no field, and a note that names any."""
+    unused = [name for name in table.frame.columns if name not in used]
+    return unused, [
+        f"{table.path}: did not use the columns {first_few(unused, 20)}."
+    ] if unused else []
 
 
 def label_column(table: Table, field: str, columns: Mapping[str, str]) -> pl.Series | None:
@@ -61,6 +82,18 @@ def require_unique(frame: pl.DataFrame, key: str) -> None:
             f"{first} and {second} both have the id {repeated[key][0]!r}. Give each row its own "
             "id; if these are two languages or two copies, name only one of the files."
         )
+
+
+def require_no_copies(texts: Mapping[Path, pl.Series]) -> None:
+    """`quiz.csv` beside `quiz.xlsx` is usually an export of it, and would count each row twice."""
+    first_by_stem: dict[Path, Path] = {}
+    for path, column in texts.items():
+        first = first_by_stem.setdefault(uncompressed(path).with_suffix(""), path)
+        if first != path and not set(column).isdisjoint(texts[first]):
+            raise MlxscoreError(
+                f"{first} and {path} share rows, so one seems to be a copy of the other. "
+                "Name one of them, or a glob that matches only one format."
+            )
 
 
 def stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:

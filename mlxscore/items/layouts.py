@@ -13,13 +13,18 @@ from mlxscore.items import mmlu
 from mlxscore.items.fields import (
     label_column,
     require_known_fields,
+    require_no_copies,
     require_unique,
     stacked,
     text_column,
+    unused_columns,
 )
+from mlxscore.items.formats import read_table
+from mlxscore.items.labels import without_labels
 from mlxscore.items.options import AnswerFormat, option_columns, read_gold, read_options
 from mlxscore.items.sources import find_files
-from mlxscore.items.table import Table, column_name, read_table
+from mlxscore.items.splits import rows_of_split
+from mlxscore.items.table import Table, column_name, uncompressed
 from mlxscore.items.text import counted, first_few
 
 FIELDS = ("question", "choices", "answer", "id", "passage", "subject")
@@ -72,6 +77,9 @@ def read_items(
     for path in files:
         layout, table = _recognise(read_table(path, [columns.get("question", "question")]))
         named = {**layout.columns, **columns}
+        table = table.respelt([*FIELDS, *named.values(), *named.get("choices", "").split(",")])
+        if layout is PLAIN:
+            table = rows_of_split(table, split)
         frame, unused, remarks = _read_fields(table, layout, named, answer_format)
         frames.append(frame)
         others.append(unused)
@@ -82,6 +90,7 @@ def read_items(
             f"{first_few(list(layouts.values()))} differ in their layout or in having ids, "
             "so they are not one set of items. Name the files that are, with a glob."
         )
+    require_no_copies({path: frame["question"] for path, frame in zip(files, frames, strict=True)})
     frame = pl.concat(frames).with_row_index("row")
     require_unique(frame.drop_nulls("key"), "key")
     ordered = _with_published_ids(frame, layout)
@@ -100,7 +109,7 @@ def read_items(
 def _recognise(table: Table) -> tuple[Layout, Table]:
     """The layout, and the table with what only the layout tells: its header or its subject."""
     frame, present = table.frame, set(table.frame.columns)
-    named = _MMLU_FILE.fullmatch(table.path.stem.lower())
+    named = _MMLU_FILE.fullmatch(uncompressed(table.path).stem.lower())
     subject = named[1] if named and named[1] in mmlu.TEST_SIZES else None
     if not table.has_header:
         if frame.width != 6 or not re.fullmatch(r"\s*[A-Da-d]\s*", frame.row(0)[-1]):
@@ -109,7 +118,7 @@ def _recognise(table: Table) -> tuple[Layout, Table]:
         table = replace(table, frame=frame, has_header=True)
         if not subject:
             note = f"{table.path} has no header: read as question, options A to D and answer."
-            return PLAIN, replace(table, notes=[*table.notes, note])
+            return PLAIN, table.noting(note)
     elif {"link", "question_number", "flores_passage"} <= present:
         return BELEBELE, table
     elif {"sample_id", "subject", "option_a"} <= present:
@@ -141,24 +150,27 @@ def _read_fields(
         for name in ("question", "answer", "passage", "subject")
     }
     choices = option_columns(table, columns.get("choices"))
-    options = read_options(table, choices, ragged=layout is PLAIN)
+    written = read_options(table, choices, ragged=layout is PLAIN)
+    options = without_labels(written) if layout is PLAIN else written
     formats = [answer_format] if answer_format else layout.answer_formats
     frame = (
         pl.DataFrame(texts)
         .fill_null("")
         .with_columns(
             options=options,
-            gold=read_gold(table, texts["answer"], options, formats),
+            gold=read_gold(table, texts["answer"], options, written, formats),
             key=_keys(table, layout, columns),
             place=table.places(),
         )
     )
 
-    notes = []
-    unused = [name for name in table.frame.columns if name not in (*names.values(), *choices)]
-    others = table.frame.drop(set(table.frame.columns) - set(unused))
-    if unused and layout is PLAIN:
-        notes.append(f"{table.path}: did not use the columns {first_few(unused)}.")
+    unused, notes = unused_columns(table, {*names.values(), *choices})
+    others = table.frame[unused] if unused else table.frame.drop(pl.all())
+    notes = notes if layout is PLAIN else []
+    if labelled := int((options != written).sum()):
+        notes.append(
+            f"{table.path}: removed the options' own labels in {counted(labelled, 'item')}."
+        )
     if len(counts := options.list.len().unique().sort()) > 1:
         notes.append(f"{table.path}: items have {counts[0]} to {counts[-1]} options.")
     return frame.drop("answer").cast({"key": pl.String}), others, notes

@@ -1,12 +1,15 @@
 """From what a user names to files on disk: a file, a folder, a glob or a path on the Hub."""
 
 import glob
+import os
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
 
 from mlxscore.errors import MlxscoreError
-from mlxscore.items.table import SUFFIXES
+from mlxscore.items.formats import FORMATS, SUFFIXES
+from mlxscore.items.splits import choose_split, split_of
 from mlxscore.items.text import counted, first_few
 
 PINNED_REVISIONS = {
@@ -17,32 +20,57 @@ PINNED_REVISIONS = {
 }
 _HUB_PATH = re.compile(r"hf://datasets/([^/@]+/[^/@]+)(?:@([^/]+))?/(.+?)/?")
 _HUB_FORM = "hf://datasets/OWNER/NAME@REVISION/PATH"
+_SHARD = re.compile(r"(.*)-\d{5}-of-(\d{5})\b")
+_OTHER_TABLES = (".xls", ".xlsm", ".xlsb", ".ods", ".numbers", ".arrow", ".feather")
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zstd", ".lz4", ".zip")
 
 
 def find_files(source: str, root: Path, split: str = "test") -> tuple[list[Path], list[str]]:
     """The files, and notes on any left out. Of a folder that holds several splits, take `split`."""
     folder, pattern = _download(source) if source.startswith("hf:") else (root, source)
-    path = folder / Path(pattern).expanduser()
-    if path.is_file():
+    pattern = os.path.expanduser(pattern)  # noqa: PTH111  Path's raises on `~$quiz.xlsx`
+    path = folder / pattern
+    if os.path.isfile(path):  # noqa: PTH113  Path.is_file raises if the name is too long
         return [path], []
-    if path.is_dir():
-        found = [p for p in path.rglob("*") if not _is_hidden(p.relative_to(path))]
+    if is_folder := os.path.isdir(path):  # noqa: PTH112
+        found = sorted(_files_under(path, set()))
     else:
         # Unlike Path.glob, this takes absolute patterns.
-        names = glob.glob(str(Path(pattern).expanduser()), root_dir=folder, recursive=True)  # noqa: PTH207
-        found = [folder / name for name in names]
-    files = sorted(p for p in found if p.suffix.lower() in SUFFIXES and p.is_file())
+        names = glob.glob(str(Path(pattern)), root_dir=folder, recursive=True)  # noqa: PTH207
+        found = sorted({folder / name for name in names if not _is_hidden(Path(name).name)})
+    # A table that cannot be read is among them, so that it is refused and not passed over.
+    files = [file for file in found if _is_table(file) and not file.is_dir()]
     if not files:
         raise MlxscoreError(
-            f"Found no JSONL, JSON, CSV, TSV or Parquet file at {path}. Name a file, a folder, "
+            f"Found no {FORMATS} file at {path}. Name a file, a folder, "
             f"a glob, or a dataset file on the Hub as {_HUB_FORM}."
         )
-    if not path.is_dir():
-        return files, []
-    chosen = [p for p in files if split in re.split(r"[\W_]+", str(p.relative_to(path)))] or files
-    left = [p.name for p in sorted(set(files) - set(chosen))]
-    note = f"{source}: read the {split} split, and not {counted(len(left), 'other file')}"
-    return chosen, [f"{note} ({first_few(left, 3)})."] if left else []
+    notes = []
+    searched = {parent for file in files for parent in file.parents}
+    if others := sorted(set(found) - set(files) - searched):
+        notes.append(f"{source}: did not read {first_few([other.name for other in others])}.")
+    base = path if is_folder else Path(os.path.commonpath([file.parent for file in files]))
+    by_name = {str(file.relative_to(base)): file for file in files}
+    if is_folder:
+        chosen = choose_split(by_name, split)
+    else:
+        chosen = list(by_name) if len(set(map(split_of, by_name)) - {None}) < 2 else None
+    if chosen is None:
+        # One file of each split leads the list, which may be cut short.
+        examples = {split_of(name): name for name in reversed(by_name)}.values()
+        listed = list(dict.fromkeys([*sorted(examples), *by_name]))
+        raise MlxscoreError(
+            f"{source} seems to hold several splits: {first_few(listed)}. "
+            "Name the file to be read, or a glob that matches the files of one split."
+        )
+    if is_folder:
+        _require_all_shards(source, chosen)
+    if left := [by_name[name].name for name in sorted(set(by_name) - set(chosen))]:
+        notes.append(
+            f"{source}: read the {split_of(chosen[0])} split, "
+            f"and not {counted(len(left), 'other file')} ({first_few(left, 3)})."
+        )
+    return [by_name[name] for name in chosen], notes
 
 
 def short_names(paths: Sequence[str], stems: bool = False) -> dict[str, str]:
@@ -60,8 +88,39 @@ def short_names(paths: Sequence[str], stems: bool = False) -> dict[str, str]:
     return {path: path for path in paths}
 
 
-def _is_hidden(path: Path) -> bool:
-    return any(part.startswith(".") for part in path.parts)
+def _is_hidden(name: str) -> bool:
+    return name.startswith((".", "~$"))  # Excel keeps `~$quiz.xlsx` beside an open workbook
+
+
+def _is_table(path: Path) -> bool:
+    inner = path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path
+    return inner.suffix.lower() in (*SUFFIXES, *_OTHER_TABLES)
+
+
+def _files_under(folder: Path, visited: set[Path]) -> Iterator[Path]:
+    """Unlike Path.rglob, this follows links to folders and does not skip one it cannot open."""
+    visited.add(folder.resolve())
+    try:
+        entries = sorted(folder.iterdir(), key=lambda entry: (entry.is_symlink(), entry))
+    except OSError as error:
+        raise MlxscoreError(f"Cannot read {folder}: {error.strerror}. Check the path.") from error
+    for entry in entries:
+        if _is_hidden(entry.name):
+            continue
+        if not entry.is_dir():
+            yield entry
+        elif entry.resolve() not in visited:
+            yield from _files_under(entry, visited)
+
+
+def _require_all_shards(source: str, names: Sequence[str]) -> None:
+    shards = Counter(found.groups() for found in map(_SHARD.match, names) if found)
+    for (stem, total), count in shards.items():
+        if count < int(total):
+            raise MlxscoreError(
+                f"{source} has {count} of the {int(total)} files {stem}-*-of-{total}. "
+                "Download the rest, or name those that are there with a glob."
+            )
 
 
 def _download(source: str) -> tuple[Path, str]:
@@ -71,4 +130,6 @@ def _download(source: str) -> tuple[Path, str]:
         raise MlxscoreError(f"{source} does not name a dataset file. Write {_HUB_FORM}.")
     repo, revision, pattern = found.groups()
     revision = revision or PINNED_REVISIONS.get(repo)
-    return hub.snapshot(repo, "dataset", revision, [pattern, f"{pattern}/*"]), pattern
+    # To the Hub's client `**/` needs a folder, where a glob also takes none.
+    wanted = pattern.replace("**/", "*")
+    return hub.snapshot(repo, "dataset", revision, [wanted, f"{wanted}/*"]), pattern

@@ -1,6 +1,7 @@
 """The real Hub client, talking to a Hub that lives in memory."""
 
 import hashlib
+import json
 
 import huggingface_hub
 import pytest
@@ -12,6 +13,8 @@ from safetensors.torch import load_file
 from mlxscore import hub
 from mlxscore.checkpoints import convert, resolve, resolve_tokenizer
 from mlxscore.errors import MlxscoreError
+from mlxscore.items import read_items
+from tests.items.files import item
 
 FIRST, SECOND = "a" * 40, "b" * 40
 TOKEN = "hf_not_a_real_token"
@@ -22,12 +25,15 @@ class FakeHub:
         self.files, self.commit = files, FIRST
         self.gated, self.outage = False, None
         self.requests = []
+        self.throttled = ()  # the ends of the paths that answer 429
 
     def __call__(self, request):
         self.requests.append(request)
         path = request.url.path
         if self.outage:
             raise self.outage
+        if path.endswith(self.throttled):
+            return httpx.Response(429)
         if "owner/model" not in path:
             return httpx.Response(404, headers={"X-Error-Code": "RepoNotFound"})
         if "/revision/absent" in path:
@@ -38,7 +44,7 @@ class FakeHub:
             return httpx.Response(200, json={"id": "owner/model", "sha": self.commit})
         if self.gated:
             return httpx.Response(403, headers={"X-Error-Code": "GatedRepo"})
-        name = path.split("/", 5)[5]
+        name = path.partition("/resolve/")[2].partition("/")[2]
         headers = {"X-Repo-Commit": self.commit, "ETag": self.entry(name)["oid"]}
         return httpx.Response(200, headers=headers, content=self.files[name])
 
@@ -93,6 +99,51 @@ def test_without_a_network_the_cache_serves_after_one_short_try(server, outage):
     assert [request.extensions["timeout"]["connect"] for request in server.requests] == [2]
     with pytest.raises(MlxscoreError, match=r"not in the cache.*cannot be reached"):
         resolve("owner/model")
+
+
+@pytest.fixture
+def dataset(server, monkeypatch):
+    """Three files, of which another program has cached the first."""
+    monkeypatch.setattr("time.sleep", lambda seconds: None)  # the client waits between retries
+    server.files = {f"data/{n}.jsonl": json.dumps(item(n)).encode() for n in range(3)}
+    huggingface_hub.hf_hub_download("owner/model", "data/0.jsonl", repo_type="dataset")
+    return server
+
+
+def count_items(path):
+    return read_items(f"hf://datasets/owner/model{path}").frame.height
+
+
+@pytest.mark.parametrize("path", ["/data", f"@{FIRST}/data/*.jsonl"])
+@pytest.mark.parametrize("throttled", ["2.jsonl", f"/tree/{FIRST}"])
+def test_part_of_a_data_set_is_never_taken_for_the_whole(dataset, path, throttled):
+    dataset.throttled = throttled
+    with pytest.raises(MlxscoreError, match=r"HTTP 429|only some of the files"):
+        count_items(path)
+    dataset.throttled = ()
+    assert count_items(path) == 3
+    dataset.outage = httpx.ConnectError("down")
+    assert count_items(path) == 3
+
+
+def test_without_a_listing_the_cache_serves_only_a_file_by_its_name(dataset):
+    dataset.outage = httpx.ConnectError("down")
+    assert count_items("/data/0.jsonl") == 1
+    with pytest.raises(MlxscoreError, match="only some of the files"):
+        count_items("/data")
+
+
+def test_a_glob_downloads_all_that_it_matches_on_disk(dataset):
+    dataset.files["data/deep/3.jsonl"] = json.dumps(item(3)).encode()
+    assert count_items("/data/**/*.jsonl") == 4
+
+
+def test_part_of_a_model_is_never_taken_for_the_whole(server, monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    huggingface_hub.hf_hub_download("owner/model", "config.json")
+    server.throttled = "tokenizer_config.json"
+    with pytest.raises(MlxscoreError, match="HTTP 429"):
+        resolve_tokenizer("owner/model")
 
 
 def test_each_refusal_gives_cause_and_mend(server):

@@ -1,5 +1,6 @@
 """Files as people save them give the clean file's result, or a message that names the cause."""
 
+import gzip
 import json
 import unicodedata
 
@@ -51,6 +52,8 @@ SAVED = {
     "answer-text.csv": CLEAN.replace(",B\n", ",NA\n").replace(",D\n", ",-\n"),
     "decomposed.csv": unicodedata.normalize("NFD", CLEAN),
     "moje pliki [2]/żółw.CSV": CLEAN,
+    "packed.csv.gz": gzip.compress(CLEAN.encode()),
+    "packed.JSONL.GZ": gzip.compress("\n".join(map(json.dumps, RECORDS)).encode()),
     "lines.jsonl": RECORDS,
     "lines.json": RECORDS,
     "bom.jsonl": "\ufeff" + "\r\n\r\n".join(map(json.dumps, RECORDS)),
@@ -77,9 +80,13 @@ def test_parquet_with_nested_and_binary_columns(tmp_path):
 
 
 REFUSED = {
-    "cp1250.csv": (CLEAN.encode("cp1250"), "line 2: the text is not UTF-8"),
-    "utf16.csv": (CLEAN.encode("utf-16"), "line 1: the text is not UTF-8"),
-    "book.xlsx": (b"PK", "going by its extension"),
+    "cp1250.csv": (CLEAN.encode("cp1250"), "line 2: .*not UTF-8.*Windows-1250.*CSV UTF-8"),
+    "utf16.csv": (CLEAN.encode("utf-16"), "line 1: .*not UTF-8.*UTF-16.*CSV UTF-8"),
+    "unicode-text.txt": (separated("\t").encode("utf-16"), "not UTF-8.*UTF-16.*CSV UTF-8"),
+    "no-mark.jsonl": (json.dumps(RECORDS).encode("utf-16-le"), "not UTF-8.*UTF-16"),
+    "book.ods": (b"PK", "going by its extension"),
+    "book.xlsx": (b"PK", "as an Excel workbook"),
+    "cut.csv.gz": (gzip.compress(CLEAN.encode())[:-9], "as gzip"),
     "cut.parquet": (b"PAR1", "as Parquet"),
     "empty.csv": ("", "no rows"),
     "empty.jsonl": ("\n", "no rows"),
@@ -99,7 +106,9 @@ REFUSED = {
     "no-id.jsonl": ([item(1), item(2, id=None)], "line 2: the id is empty"),
     "one.jsonl": ([item(0, choices=["a"])], "line 1: an item needs 2 to 26"),
     "many.jsonl": ([item(0, choices=list(map(str, range(27))))], "2 to 26"),
-    "numpy.jsonl": ([item(0, choices="['a' 'b' 'c']")], "2 to 26"),
+    "numpy.jsonl": ([item(0, choices="['a' \"b's\"\n 'c']")], "no commas.*NumPy"),
+    "numpy.csv": ("question,choices,answer\nWhich?,[1. 2. 3.],A\n", "row 2: .*NumPy"),
+    "one-comma.jsonl": ([item(0, choices="['a' 'b', 'c']")], "no commas"),
     "words.jsonl": ([item(0, choices="a; b")], "line 1: the choices are not a list"),
     "fraction.jsonl": ([item(0, answer=0), item(1, answer=1.5)], "line 2: the answer '1.5'"),
     "broken.jsonl": ('{"question": "a"}\n\n{"question": }', "line 3, column 14"),
@@ -175,7 +184,7 @@ def test_answers_that_read_two_ways_are_refused(tmp_path, record, readings):
 def test_examples_keep_their_whitespace(tmp_path):
     write(tmp_path / "a.csv", '\ufeffPrompt;New;Change ID\r\nf(;"  x\r\n";c1\r\n;007;c1\r\n')
     examples = read_examples("a.csv", tmp_path, {"reference": "new"})
-    assert examples.frame.rows() == [("1", "c1", "f(", "  x\n"), ("2", "c1", "", "007")]
+    assert examples.frame.rows() == [("1", "c1", "f(", "  x\r\n"), ("2", "c1", "", "007")]
 
 
 def test_an_example_without_a_change_is_its_own(tmp_path):

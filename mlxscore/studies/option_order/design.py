@@ -30,9 +30,7 @@ class Model(ModelSpec):
 class Benchmark(Section):
     # By language: a file, a folder, a glob or `hf://datasets/OWNER/NAME@REVISION/PATH`.
     sources: dict[str, Location] = Field(min_length=1)
-    shots_from: dict[str, Location] = Field(
-        default={}
-    )  # by language; else from the source
+    shots_from: dict[str, Location] = Field(default={})  # by language; else from the source
     columns: dict[str, str] = Field(default={})  # a field, such as `question`, to its column
     answer_format: AnswerFormat | None = None
     sample: PositiveInt | None = None  # pairs drawn before any is dropped; None takes all
