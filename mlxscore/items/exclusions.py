@@ -1,6 +1,7 @@
 """A list of items to leave out, each with its reason."""
 
 from pathlib import Path
+from unicodedata import normalize
 
 from mlxscore.errors import MlxscoreError
 from mlxscore.items.text import read_json_values
@@ -21,4 +22,5 @@ def read_exclusions(path: Path) -> dict[str, str]:
                 f"{path}: {item_id!r} has no reason in words. Give one, "
                 "or start the key with `_` if it is a comment."
             )
-    return {item_id: reason.strip() for item_id, reason in reasons.items()}
+    # Items' ids are composed too, and would not match a decomposed one.
+    return {normalize("NFC", item_id): reason.strip() for item_id, reason in reasons.items()}

@@ -83,6 +83,7 @@ def _read_json(path: Path) -> Table:
         if not isinstance(value, dict):
             raise MlxscoreError(f"{place} is not a JSON object. Write one object for each row.")
         fields = dict(_flattened(value, place))
+        require_shape(path, 1, len(fields))
         records.append(dict(zip(column_names(list(fields), place), fields.values(), strict=True)))
         names |= records[-1]
         require_shape(path, len(values), len(names))

@@ -209,6 +209,7 @@ def test_faulty_examples(tmp_path, text, cause):
 def test_exclusions(tmp_path):
     path = write(tmp_path / "x.json", '\ufeff{"_note": ["a"],\r\n"Q-1 ": "equal options"}')
     assert read_exclusions(path) == {"Q-1": "equal options"}
+    assert read_exclusions(write(path, '{"z\u0307": "unclear"}')) == {"ż": "unclear"}
     with pytest.raises(MlxscoreError, match="from id to reason"):
         read_exclusions(write(path, '["q1"]'))
     with pytest.raises(MlxscoreError, match="'ids' has no reason"):
