@@ -48,7 +48,8 @@ class Job:
     name: str  # unique in its plan; shown beside the progress bar
     model: ModelSpec
     prompts: Sequence[Prompt]
-    # One row per continuation, in order. Scoring adds `logprob` and `tokens` to it.
+    # One row per continuation, in order, and no two in a table alike: saved scores are known by
+    # them. Scoring adds `logprob` and `tokens` to it.
     keys: pl.DataFrame
     table: str = "scores"  # the rows go to `<table>.parquet`
     adapter: str | None = None
@@ -101,3 +102,7 @@ class Kind(NamedTuple):
     analyze: Callable[[Any, Evidence], Analysis]
     summary: Callable[[Analysis], RenderableType]
     html: Callable[[Analysis, Mapping[str, Any]], str]  # the mapping is the manifest
+    # From a folder's design and a command's: the command's, with what else the folder holds.
+    grow: Callable[[Any, Any], Design] | None = None
+    # Patterns of the keys whose values may change in an unregistered run, such as "*.limit".
+    changeable: tuple[str, ...] = ()

@@ -3,8 +3,11 @@
 import hashlib
 import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+from pydantic import BaseModel, ValidationError
 
 from mlxscore.errors import MlxscoreError
 
@@ -44,7 +47,7 @@ def read_json(path: Path) -> dict[str, Any]:
         value = json.loads(path.read_bytes(), object_hook=_untag_float)
     except OSError as error:
         raise MlxscoreError(f"Cannot read {path}: {error.strerror}. Check the folder.") from None
-    except ValueError as error:
+    except (ValueError, TypeError, RecursionError) as error:
         raise MlxscoreError(f"{path} is damaged ({error}). Mend or restore it.") from None
     if not isinstance(value, dict):
         raise MlxscoreError(f"{path} is damaged: it holds no JSON object. Mend or restore it.")
@@ -56,12 +59,21 @@ def _untag_float(value: dict[str, Any]) -> object:
     return float(value["__float__"]) if value.keys() == {"__float__"} else value
 
 
-def read_versioned(path: Path, newest: int) -> dict[str, Any]:
-    """A JSON file that mlxscore wrote, in a format that this version knows."""
+def read_versioned(
+    path: Path, newest: int, shapes: Mapping[int, type[BaseModel]] | None = None
+) -> dict[str, Any]:
+    """A JSON file that mlxscore wrote, in a format that this version knows, and in its shape."""
     record = read_json(path)
-    if not isinstance(record.get("format"), int):
+    if not isinstance(record.get("format"), int) or record["format"] < 1:
         raise MlxscoreError(f"{path} has no format version: it is damaged, or not mlxscore's.")
     require_known_format(path, record["format"], newest)
+    try:
+        if shapes:
+            shapes[record["format"]].model_validate(record, strict=True)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        where = ".".join(map(str, fault["loc"][:3]))
+        raise MlxscoreError(f"{path} is damaged ({where}: {fault['msg']}). Restore it.") from None
     return record
 
 

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
 
 from mlxscore import runs
 from mlxscore.errors import MlxscoreError
 from mlxscore.pipeline.kinds import kind_of
 from mlxscore.pipeline.stored import stored_design
 from mlxscore.plans import Design, Evidence
-from mlxscore.report import csv_bytes
+from mlxscore.report import csv_bytes, terminal
 from mlxscore.storage import read_json, read_versioned, write_atomically, write_json
 
 RESULTS, SESOI = "results.json", "sesoi.json"
@@ -58,13 +58,24 @@ def analyze_folder(run: runs.RunFolder) -> Results:
         write_atomically(run.path / name, csv_bytes(table))
     write_atomically(run.path / "report.html", kind.html(analysis, manifest).encode())
     scores = evidence.tables.get("scores", pl.DataFrame())
-    summary = kind.summary(analysis)
+    summary = Group(kind.summary(analysis), *_unchecked_families(manifest))
     return Results(run.path, scores, analysis.tables, results, summary)
+
+
+def _unchecked_families(manifest: runs.Manifest) -> list[RenderableType]:
+    models = dict.fromkeys(j["model"] for j in manifest["jobs"].values() if j.get("unchecked"))
+    return [
+        terminal.stack(
+            f"{model} is unchecked: transformers lacks its family, so its scores are as mlx-lm "
+            "computes them, with nothing to hold them against."
+        )
+        for model in models
+    ]
 
 
 def _remove_stale_tables(folder: Path, current: Collection[str]) -> None:
     """Those that the last analysis wrote and this one does not. A user's own files stay."""
-    with suppress(MlxscoreError):  # there was none
+    with suppress(MlxscoreError, TypeError):  # there was none, or it is damaged
         earlier = read_json(folder / RESULTS).get("csv_files", [])
         for file in folder.glob("*.csv"):
             if file.name in earlier and file.name not in current:
@@ -86,7 +97,8 @@ def sesoi(folder: str | Path) -> dict[str, Any]:
         write_json(path, artifact)
     elif read_versioned(path, artifact["format"]) != artifact:
         raise MlxscoreError(
-            f"{path} holds a SESOI from other scores. Delete it if you mean to replace it."
+            f"{path} is damaged, or holds a SESOI from other scores. Delete it if you mean to "
+            "replace it."
         )
     return artifact
 
@@ -94,11 +106,9 @@ def sesoi(folder: str | Path) -> dict[str, Any]:
 def _read(run: runs.RunFolder) -> tuple[runs.Manifest, Design, Evidence]:
     manifest = runs.read_manifest(run.path)
     design = stored_design(manifest, run.path)
-    tables = run.read_tables()
-    if missing := sorted(set(manifest["tables"]) - tables.keys()):
-        raise MlxscoreError(
-            f"{run.path} lacks {missing[0]}.parquet. Repeat the command that made the run."
-        )
+    tables = run.read_tables(manifest)
+    # A report sees the design in today's keys, whichever version stored it.
+    manifest |= {"study": design.study, "design": design.model_dump(mode="json")}
     return manifest, design, Evidence(tables, registered=manifest["registration"] is not None)
 
 

@@ -9,8 +9,8 @@ import polars as pl
 from mlxscore.errors import MlxscoreError
 from mlxscore.pipeline.analysis import Results
 from mlxscore.pipeline.designs import Planned, build_design, plan_design
-from mlxscore.pipeline.scoring import score_plan
-from mlxscore.pipeline.tasks import prepare
+from mlxscore.pipeline.scoring import check_out, score_plan
+from mlxscore.pipeline.tasks import open_jobs, prepare
 from mlxscore.studies import option_order, reference_likelihood
 
 Location = str | Path
@@ -27,6 +27,7 @@ def score(
     The options are the command's: `orders`, `continuation`, `template`, `chat`, `shots`,
     `shots_from`, `limit`, `columns`, `answer_format` and `dtype`.
     """
+    check_out(out)
     return score_plan(plan_score(models, items, **options), Path(out))
 
 
@@ -54,6 +55,7 @@ def likelihood(
 
     The options are the command's: `chat`, `exact_match`, `columns` and `dtype`.
     """
+    check_out(out)
     if not isinstance(adapters, Mapping | None):
         raise MlxscoreError('Give adapters by name, as in adapters={"tuned": "path/to/lora"}.')
     named = {name: str(path) for name, path in (adapters or {}).items()}
@@ -73,7 +75,7 @@ def costs(planned: Planned) -> pl.DataFrame:
             "distinct_tokens": task.encoded.distinct_tokens,
             "longest": max(len(c) + len(t) - 1 for c, t in task.encoded.requests),
         }
-        for task in prepare(planned.plan.jobs, planned.root)
+        for task in prepare(open_jobs(planned.plan.jobs, planned.root))
     )
 
 

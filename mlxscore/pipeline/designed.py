@@ -3,11 +3,11 @@
 import logging
 from pathlib import Path
 
-from mlxscore import runs
 from mlxscore.pipeline.analysis import Results
 from mlxscore.pipeline.designs import Planned, parse_design, plan_design, read_design
+from mlxscore.pipeline.locks import freeze_for, plan_registered
 from mlxscore.pipeline.registering import DATA
-from mlxscore.pipeline.scoring import score_plan
+from mlxscore.pipeline.scoring import check_out, score_plan
 
 log = logging.getLogger(__name__)
 
@@ -16,14 +16,13 @@ Location = str | Path
 
 def run(design: Location, out: Location, *, exploratory: bool = False) -> Results:
     """Score and analyse a registered design. An exploratory run needs no lock, and no verdict."""
-    planned = plan_run(design)
+    check_out(out)
     if exploratory:
-        return score_plan(planned, Path(out), exploratory=True)
-    frozen = planned.freeze()
-    commit = runs.check_registration(Path(design), frozen)
-    if commit is None:
+        return score_plan(plan_run(design), Path(out), exploratory=True)
+    planned, registration = plan_registered(Path(design))
+    if registration.commit is None:
         log.warning("The design is in no git repository, so no commit shows when it was frozen.")
-    return score_plan(planned, Path(out), {"digest": frozen.digest, "commit": commit})
+    return score_plan(planned, Path(out), registration)
 
 
 def plan_run(design: Location) -> Planned:
@@ -32,11 +31,12 @@ def plan_run(design: Location) -> Planned:
 
 def demo(out: Location, model: str | None = None) -> Results:
     """The study that ships with the package, frozen and then run."""
+    check_out(out)
     path = DATA / "demo" / "design.toml"
     design = read_design(path)
     if model:
         location = str(Path(model).resolve()) if Path(model).exists() else model
         models = {Path(location).name: {"path": location, "role": "base"}}
         design = parse_design(design.model_dump(exclude_unset=True) | {"models": models}, path)
-    planned = plan_design(design, path.parent)
-    return score_plan(planned, Path(out), {"digest": planned.freeze().digest, "commit": None})
+    planned, registration = freeze_for(Path(out), design, path)
+    return score_plan(planned, Path(out), registration)

@@ -6,9 +6,13 @@ import logging
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
@@ -16,7 +20,6 @@ from mlxscore.errors import MlxscoreError
 from mlxscore.items import read_text
 from mlxscore.pipeline.kinds import KINDS, kind_of
 from mlxscore.plans import Design, Plan
-from mlxscore.runs import Frozen
 from mlxscore.storage import json_digest
 
 log = logging.getLogger(__name__)
@@ -28,16 +31,40 @@ class Planned:
     root: Path  # where its relative paths start
     plan: Plan
 
-    def freeze(self) -> Frozen:
-        """Hashes what the design says, so that comments and line ends may change."""
-        stated = self.design.model_dump(mode="json", exclude_unset=True)
+    @property
+    def inputs(self) -> dict[str, str]:
+        """The hash of each, by its role."""
+        digests = {each.role: each.digest for each in self.plan.inputs}
+        assert all(digests[each.role] == each.digest for each in self.plan.inputs)
+        return digests
+
+    @cached_property
+    def keys(self) -> dict[str, pl.DataFrame]:
+        """Of each table that is scored."""
+        keys = {
+            table: pl.concat([j.keys for j in self.plan.jobs if j.table == table], how="diagonal")
+            for table in dict.fromkeys(job.table for job in self.plan.jobs)
+        }
+        assert all(rows.n_unique() == rows.height for rows in keys.values()), "keys must differ"
+        return keys
+
+    @cached_property
+    def prompt_digests(self) -> dict[str, str]:
+        """By job. Jobs that share their prompts are hashed once."""
         shared = {id(job.prompts): job.prompts for job in self.plan.jobs}
-        prompts = [[p.context, *p.continuations] for each in shared.values() for p in each]
-        return Frozen(
-            {key: json_digest(value) for key, value in stated.items()},
-            {each.source: each.digest for each in self.plan.inputs},
-            json_digest(prompts),
-        )
+        digests = {
+            key: json_digest([json_digest([p.context, *p.continuations]) for p in prompts])
+            for key, prompts in shared.items()
+        }
+        return {job.name: digests[id(job.prompts)] for job in self.plan.jobs}
+
+    def by_job(self, table: str, places: pl.Series) -> dict[str, NDArray[Any]]:
+        """From rows of a table's `keys` to the requests of each of its jobs, in the same order."""
+        rows, found = places.to_numpy().astype(np.int64), {}
+        for job in (job for job in self.plan.jobs if job.table == table):
+            found[job.name] = rows[(rows >= 0) & (rows < job.keys.height)]
+            rows = rows - job.keys.height
+        return found
 
 
 def plan_design(design: Design, root: Path = Path()) -> Planned:
@@ -50,7 +77,7 @@ def plan_design(design: Design, root: Path = Path()) -> Planned:
 def read_design(path: Path) -> Design:
     try:
         return parse_design(tomllib.loads(read_text(path)), path)
-    except tomllib.TOMLDecodeError as error:
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise MlxscoreError(f"{path} is not valid TOML: {error}.") from error
 
 

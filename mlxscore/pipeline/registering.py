@@ -4,9 +4,7 @@ import shutil
 from importlib.resources import files
 from pathlib import Path
 
-from mlxscore import runs
 from mlxscore.errors import MlxscoreError
-from mlxscore.pipeline.designs import plan_design, read_design
 
 DATA = Path(str(files("mlxscore") / "data"))
 
@@ -26,7 +24,7 @@ def init(study: str, folder: str | Path) -> Path:
 
 
 def register(design: str | Path) -> Path:
-    """Freeze a design with its items and prompts, and give the lock file's path."""
-    path = Path(design)
-    runs.write_lock(runs.lock_path(path), plan_design(read_design(path), path.parent).freeze())
-    return runs.lock_path(path)
+    """Freeze a design with its items, prompts and weights, and give the lock file's path."""
+    from mlxscore.pipeline.locks import write_lock  # opens models, which `init` has no need of
+
+    return write_lock(Path(design))

@@ -15,11 +15,12 @@ from mlxscore import checkpoints, tokens
 from mlxscore.engine import Engine, distinct_tokens
 from mlxscore.engine.tree import Indices
 from mlxscore.errors import MlxscoreError
-from mlxscore.plans import Dtype, Job, ModelSpec
+from mlxscore.plans import Job
 from mlxscore.requests import Encoding, Request
-from mlxscore.scorer.encoder import Overlong, TooLong
+from mlxscore.scorer.encoder import TooLong
 from mlxscore.scorer.generation import Generation, generate
 from mlxscore.scorer.model import Model, naming_overflow, open_model
+from mlxscore.storage import json_digest
 
 
 @dataclass(frozen=True)
@@ -30,10 +31,28 @@ class Encoded:
 
 
 @dataclass(frozen=True)
-class Task:
+class Opened:
+    """A job with its model and adapter, found and checked."""
+
     job: Job
     model: Model
     adapter: checkpoints.Adapter | None
+
+    def hashes(self) -> dict[str, str | None]:
+        """Of the files that decide its scores."""
+        tokenizer = self.model.tokenizer
+        hashes = {
+            "weights": self.model.checkpoint.weights_digest,
+            "tokenizer": tokenizer.digest,
+            "adapter": self.adapter.digest if self.adapter else None,
+        }
+        if self.job.generate_tokens:
+            hashes["stop_tokens"] = json_digest(sorted(tokenizer.stop_ids))
+        return hashes
+
+
+@dataclass(frozen=True)
+class Task(Opened):
     encoded: Encoded
 
     def describe(self) -> dict[str, Any]:
@@ -41,13 +60,12 @@ class Task:
         return {
             "model": self.job.model.path,
             "revision": self.model.checkpoint.revision,
-            "weights": self.model.checkpoint.weights_digest,
-            "tokenizer": self.model.tokenizer.digest,
-            "adapter": self.adapter.digest if self.adapter else None,
+            **self.hashes(),
             "dtype": self.job.dtype,
             "token_ids": self.encoded.digest,
             "requests": len(self.encoded.requests),
             "distinct_tokens": self.encoded.distinct_tokens,
+            "unchecked": self.model.checkpoint.unchecked,
         }
 
     def load_base(self) -> nn.Module:
@@ -108,24 +126,24 @@ class Task:
             yield rows.with_columns(generated=pl.lit(text), exact_match=pl.lit(matches)), 1
 
 
-def prepare(jobs: Sequence[Job], root: Path) -> list[Task]:
-    """Whatever can be refused is refused here, before any job is scored."""
-
-    @cache
-    def checked_model(spec: ModelSpec, dtype: Dtype) -> Model:
-        model = open_model(spec, root)
-        checkpoints.require_memory(model.checkpoint, dtype)
-        return model
-
-    models = [checked_model(job.model, job.dtype) for job in jobs]
+def open_jobs(jobs: Sequence[Job], root: Path) -> list[Opened]:
+    opened = cache(lambda spec: open_model(spec, root))
+    models = [opened(job.model) for job in jobs]
     adapters = [
         checkpoints.read_adapter(job.adapter, model.checkpoint, root) if job.adapter else None
         for job, model in zip(jobs, models, strict=True)
     ]
+    return list(map(Opened, jobs, models, adapters))
+
+
+def prepare(opened: Sequence[Opened]) -> list[Task]:
+    """Whatever can be refused is refused here, before any job is scored."""
+    for each in {(each.job.model, each.job.dtype): each for each in opened}.values():
+        checkpoints.require_memory(each.model.checkpoint, each.job.dtype)
 
     tasks, encodings = [], {}
     overlong: list[Overlong] = []
-    for job, model, adapter in zip(jobs, models, adapters, strict=True):
+    for job, model, adapter in ((each.job, each.model, each.adapter) for each in opened):
         # Arms that share a tokenizer and their prompts share the token ids too.
         key = id(job.prompts), model.encoding_key, _encoding(job)
         if key not in encodings:
@@ -134,7 +152,7 @@ def prepare(jobs: Sequence[Job], root: Path) -> list[Task]:
             except TooLong as error:  # name those of every job at once
                 overlong += error.found
                 requests = []
-            encodings[key] = Encoded(requests, _digest(requests), distinct_tokens(requests))
+            encodings[key] = Encoded(requests, token_digest(requests), distinct_tokens(requests))
         tasks.append(Task(job, model, adapter, encodings[key]))
     if overlong:
         raise TooLong(overlong)
@@ -145,7 +163,7 @@ def _encoding(job: Job) -> Encoding:
     return Encoding(job.chat, job.end_of_turn, job.model.bos, job.model.continuation_alone)
 
 
-def _digest(requests: Sequence[Request]) -> str:
+def token_digest(requests: Sequence[Request]) -> str:
     digest, previous = hashlib.sha256(), b""
     for context, continuation in requests:
         current = context.tobytes()

@@ -1,18 +1,31 @@
 """The run folder: its manifest, the shards that let it resume, and its design's registration."""
 
 from mlxscore.runs.folder import RunFolder, locked
-from mlxscore.runs.manifest import Manifest, new_manifest, read_manifest
-from mlxscore.runs.registration import Frozen, check_registration, commit_of, lock_path, write_lock
+from mlxscore.runs.manifest import MANIFEST, Manifest, new_manifest, read_manifest
+from mlxscore.runs.registration import (
+    Lock,
+    commit_of,
+    lock_digest,
+    lock_path,
+    new_lock,
+    read_lock,
+    registered_commit,
+)
+from mlxscore.runs.rows import places
 
 __all__ = [
-    "Frozen",
+    "MANIFEST",
+    "Lock",
     "Manifest",
     "RunFolder",
-    "check_registration",
     "commit_of",
+    "lock_digest",
     "lock_path",
     "locked",
+    "new_lock",
     "new_manifest",
+    "places",
+    "read_lock",
     "read_manifest",
-    "write_lock",
+    "registered_commit",
 ]

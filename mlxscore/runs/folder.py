@@ -1,40 +1,45 @@
-"""A run's tables on disk. Until a table is whole its rows lie in shards, each written once."""
+"""A run's tables on disk. Until a table is whole its new rows lie in shards, each written once.
+
+No file is trusted without its hash: a table's is in the manifest, and a shard's is its name.
+"""
 
 import hashlib
 import io
 import logging
+import os
 import shutil
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
 import polars as pl
 from filelock import FileLock, Timeout
 
 from mlxscore.errors import MlxscoreError
-from mlxscore.runs.manifest import MANIFEST, Manifest, differences, read_manifest
+from mlxscore.runs.manifest import MANIFEST, Manifest, read_manifest
+from mlxscore.runs.rows import in_plan_order, without_repeats
 from mlxscore.storage import file_digest, write_atomically, write_json
 
 log = logging.getLogger(__name__)
 
 SAVE_SECONDS = 10
-PLACE = ["job", "request"]  # a shard's own columns: where each row stands in the plan
-SHARDS = "shards"
+SHARDS, LOCK = "shards", ".lock"
 OUTPUTS = ("*.csv", "*.html", "*.json", "*.parquet", SHARDS)
+FORMAT_1_PLACES = ("job", "request")  # columns of its shards, which the keys make needless
+REPEAT = "repeat the command that made the run"
 
 
 @contextmanager
 def locked(path: Path) -> Iterator["RunFolder"]:
     """The system frees the lock when its process dies, so none is ever stale."""
-    lock = FileLock(path / ".lock", timeout=0)
+    lock = FileLock(path / LOCK, timeout=0)
     try:
         lock.acquire()
     except Timeout:
-        raise MlxscoreError(
-            f"Another process is working in {path}. Wait for it, or choose another folder."
-        ) from None
+        raise _busy(path) from None
     try:
         yield RunFolder(path)
     finally:
@@ -45,33 +50,61 @@ def locked(path: Path) -> Iterator["RunFolder"]:
 class RunFolder:
     path: Path
 
-    def claim(self, manifest: Manifest, parsed: Callable[[Manifest], object]) -> None:
-        """Start this run here, or make sure that it is the run already here."""
-        if (self.path / MANIFEST).exists():
-            stored = read_manifest(self.path)
-            if found := differences(stored | {"design": parsed(stored)}, manifest):
-                raise MlxscoreError(
-                    f"{self.path} holds another run, which differs in {', '.join(found[:6])}. "
-                    "Choose another --out, or delete that folder."
-                )
-        elif others := sorted(p.name for pattern in OUTPUTS for p in self.path.glob(pattern)):
+    def manifest(self) -> Manifest | None:
+        return read_manifest(self.path) if (self.path / MANIFEST).exists() else None
+
+    def check_usable(self) -> None:
+        """Refuse a place where no run can go, without making or changing anything."""
+        nearest = next(each for each in (self.path, *self.path.parents) if each.exists())
+        if not nearest.is_dir():
+            raise MlxscoreError(f"{nearest} is a file. Choose a folder for --out.")
+        if not os.access(nearest, os.W_OK):
+            raise MlxscoreError(f"{nearest} cannot be written to. Choose another --out.")
+        if (self.path / LOCK).exists():
+            with locked(self.path):
+                pass
+        others = sorted(file.name for pattern in OUTPUTS for file in self.path.glob(pattern))
+        if others and not self.manifest():
             raise MlxscoreError(
                 f"{self.path} holds other data, such as {others[0]}, which a run could overwrite. "
                 "Choose a new or empty folder for --out."
             )
-        else:
-            write_json(self.path / MANIFEST, manifest)
 
-    def has_table(self, table: str) -> bool:
-        return self._file(table).exists()
+    def claim(
+        self,
+        manifest: Manifest,
+        before: Manifest | None,
+        planned: Mapping[str, pl.DataFrame],
+        scored: Collection[str],
+    ) -> None:
+        """Make this the run here, in place of `before`, whose `scored` tables it keeps."""
+        if self.manifest() != before:
+            raise _busy(self.path)
+        earlier = before["files"] if before else {}
+        files = {name: earlier[name] for name in earlier if Path(name).stem in scored}
+        contents = {self._file(name): _parquet(frame) for name, frame in planned.items()}
+        files |= {file.name: _digest(content) for file, content in contents.items()}
+        write_json(self.path / MANIFEST, manifest | {"files": dict(sorted(files.items()))})
+        for file, content in contents.items():
+            write_atomically(file, content)
+        for table in scored:
+            self._set_damaged_aside(table)
 
-    def write_table(self, table: str, frame: pl.DataFrame) -> None:
-        write_atomically(self._file(table), _parquet(frame))
+    def record(self, job: str, **facts: object) -> None:
+        """Add to a job's entry in the manifest."""
+        manifest = read_manifest(self.path)
+        manifest["jobs"][job] |= facts
+        write_json(self.path / MANIFEST, manifest)
 
-    def saved_places(self, table: str) -> pl.DataFrame:
-        """The job and request of each row of an unfinished table that needs no more scoring."""
-        shards = [shard.select(PLACE) for shard in self._read_shards(table)]
-        return pl.concat(shards) if shards else pl.DataFrame(schema=dict.fromkeys(PLACE, pl.Int64))
+    def finished(self, table: str) -> list[pl.DataFrame]:
+        """The table as it was last finished, if that is intact."""
+        with suppress(MlxscoreError):
+            return [self._read_table(table, read_manifest(self.path))]
+        return []
+
+    def saved(self, table: str) -> list[pl.DataFrame]:
+        """The table's rows that need no more scoring."""
+        return self.finished(table) + self._read_shards(table)
 
     @contextmanager
     def saving(self, table: str) -> Iterator[Callable[[pl.DataFrame], None]]:
@@ -82,11 +115,9 @@ class RunFolder:
         def save() -> None:
             nonlocal last_saved
             if waiting:
-                content = _parquet(pl.concat(waiting))
+                rows = pl.concat(waiting)
                 waiting.clear()
-                self._shards(table).mkdir(parents=True, exist_ok=True)
-                name = f"{hashlib.sha256(content).hexdigest()}.parquet"
-                write_atomically(self._shards(table) / name, content)
+                self._write_shard(table, rows)
             last_saved = time.monotonic()
 
         def add(rows: pl.DataFrame) -> None:
@@ -99,26 +130,45 @@ class RunFolder:
         finally:
             save()
 
-    def finish(self, rows: Mapping[str, int]) -> None:
-        """Turn the shards into tables of so many rows, and only then delete them."""
-        for table, expected in rows.items():
-            if self.has_table(table):
-                continue
-            shards = self._read_shards(table)
-            if not shards or (whole := _in_plan_order(shards)).height != expected:
+    def finish(self, keys: Mapping[str, pl.DataFrame]) -> None:
+        """Write the tables that have these keys, and only then delete the shards."""
+        for table, planned in keys.items():
+            earlier = self.finished(table)
+            whole = in_plan_order(planned, earlier + self._read_shards(table))
+            if whole.height != planned.height:
                 raise MlxscoreError(
                     f"Some scores went missing from {self._shards(table)} during the run. "
                     "Repeat the command to score them again."
                 )
-            self.write_table(table, whole)
+            if earlier and whole.equals(earlier[0]):
+                continue
+            # A crash between the table and its hash leaves only the shards to go by.
+            for rows in earlier:
+                self._write_shard(table, rows)
+            file, content, manifest = self._file(table), _parquet(whole), read_manifest(self.path)
+            write_atomically(file, content)
+            files = manifest["files"] | {file.name: _digest(content)}
+            write_json(self.path / MANIFEST, manifest | {"files": dict(sorted(files.items()))})
         shutil.rmtree(self.path / SHARDS, ignore_errors=True)
 
-    def read_tables(self) -> dict[str, pl.DataFrame]:
-        """Every table, the unfinished ones as far as they go."""
-        tables = {file.stem: _read(file) for file in sorted(self.path.glob("[!.]*.parquet"))}
-        for folder in sorted(self.path.glob(f"{SHARDS}/*/")):
-            if folder.name not in tables and (shards := self._read_shards(folder.name)):
-                tables[folder.name] = _in_plan_order(shards)
+    def read_tables(self, manifest: Manifest) -> dict[str, pl.DataFrame]:
+        """Every table, the unfinished ones as far as they go. One that is lost is refused."""
+        names = [*manifest["tables"], *(Path(name).stem for name in manifest["files"])]
+        tables = {name: self._read_table(name, manifest) for name in dict.fromkeys(names)}
+        unfinished = sorted(folder.name for folder in self.path.glob(f"{SHARDS}/*/"))
+        for name in unfinished:
+            if shards := self._read_shards(name):
+                tables[name] = without_repeats([*self.finished(name), *shards])
+
+        found = sum(rows.height for name, rows in tables.items() if name not in manifest["tables"])
+        expected = sum(job["requests"] for job in manifest["jobs"].values())
+        # Format 1 does not say which tables it finished, but it is unfinished only with shards.
+        lost = manifest["format"] == 1 and not unfinished and found < expected
+        if lost or (expected and not found):
+            raise MlxscoreError(
+                f"{self.path} holds {found:,} of its {expected:,} scores. Restore scores.parquet "
+                f"or any other table that was removed, or {REPEAT}."
+            )
         return tables
 
     def _file(self, table: str) -> Path:
@@ -127,34 +177,56 @@ class RunFolder:
     def _shards(self, table: str) -> Path:
         return self.path / SHARDS / table
 
+    def _shard_files(self, table: str) -> dict[Path, bool]:
+        """Each, with whether it is intact."""
+        files = sorted(self._shards(table).glob("[!.]*.parquet"))
+        return {file: file_digest(file) == file.stem for file in files}
+
+    def _read_table(self, table: str, manifest: Manifest) -> pl.DataFrame:
+        file = self._file(table)
+        if not file.is_file():
+            raise MlxscoreError(f"{self.path} lacks {file.name}. Restore it, or {REPEAT}.")
+        if _digest(content := file.read_bytes()) == manifest["files"].get(file.name):
+            with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException):
+                return pl.read_parquet(content)
+        raise MlxscoreError(
+            f"{file} is damaged, or is not the one that this run wrote. Restore it, or {REPEAT}."
+        )
+
     def _read_shards(self, table: str) -> list[pl.DataFrame]:
-        """A shard's name is its hash."""
-        shards = []
-        for file in sorted(self._shards(table).glob("[!.]*.parquet")):
-            if file_digest(file) == file.stem:
-                shards.append(_read(file))
-            else:
+        """Those with the same columns are joined into one frame."""
+        shards = [
+            pl.read_parquet(file.read_bytes()).drop(FORMAT_1_PLACES, strict=False)
+            for file, is_intact in self._shard_files(table).items()
+            if is_intact
+        ]
+        shards.sort(key=lambda rows: rows.columns)
+        return [pl.concat(alike) for _, alike in groupby(shards, lambda rows: rows.schema)]
+
+    def _write_shard(self, table: str, rows: pl.DataFrame) -> None:
+        content = _parquet(rows)
+        self._shards(table).mkdir(parents=True, exist_ok=True)
+        write_atomically(self._shards(table) / f"{_digest(content)}.parquet", content)
+
+    def _set_damaged_aside(self, table: str) -> None:
+        files = self._shard_files(table) | {self._file(table): bool(self.finished(table))}
+        for file, is_intact in files.items():
+            if file.exists() and not is_intact:
                 log.warning("%s is damaged. It is set aside, and its rows count as unscored.", file)
-                file.rename(file.with_suffix(".damaged"))
-        return shards
+                file.replace(file.with_suffix(".damaged"))
 
 
-def _in_plan_order(shards: list[pl.DataFrame]) -> pl.DataFrame:
-    rows = pl.concat(shards, how="diagonal")
-    return rows.unique(PLACE, keep="first").sort(PLACE).drop(PLACE)
+def _busy(path: Path) -> MlxscoreError:
+    return MlxscoreError(
+        f"Another process is working in {path}. Wait for it, or choose another folder."
+    )
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def _parquet(frame: pl.DataFrame) -> bytes:
     buffer = io.BytesIO()
-    frame.write_parquet(buffer)
+    frame.rechunk().write_parquet(buffer)
     return buffer.getvalue()
-
-
-def _read(file: Path) -> pl.DataFrame:
-    try:
-        return pl.read_parquet(file.read_bytes())
-    except pl.exceptions.PolarsError as error:
-        raise MlxscoreError(
-            f"{file} is damaged ({error}). Restore it, or delete it and repeat the command that "
-            "made the run."
-        ) from error

@@ -5,22 +5,51 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel, JsonValue
+
 from mlxscore.errors import MlxscoreError
-from mlxscore.storage import read_versioned
+from mlxscore.runs.registration import LockShape
+from mlxscore.storage import file_digest, read_versioned
 
 Manifest = dict[str, Any]
 
 MANIFEST = "manifest.json"
-FORMAT = 1
+FORMAT = 2
 PACKAGES = ("mlxscore", "mlx", "mlx-lm", "numpy", "polars", "tokenizers", "transformers")
-# What decides a job's scores, and what a message calls it.
-JOB_IDENTITY = {
-    "weights": "weights",
-    "tokenizer": "tokenizer",
-    "adapter": "adapter",
-    "dtype": "dtype",
-    "token_ids": "prompts",
-}
+
+
+class _Registration(BaseModel):
+    digest: str
+    commit: str | None
+
+
+class _Job(BaseModel):
+    model: str
+    revision: str | None
+    weights: str
+    tokenizer: str
+    adapter: str | None
+    dtype: str
+    token_ids: str
+    requests: int
+    distinct_tokens: int
+
+
+class _Format1(BaseModel):
+    design: dict[str, JsonValue]
+    inputs: dict[str, str]
+    registration: _Registration | None
+    exploratory: bool
+    notes: list[str]
+    tables: list[str]
+    jobs: dict[str, _Job]
+    device: str
+    versions: dict[str, str]
+
+
+class _Format2(_Format1):
+    lock: LockShape | None
+    files: dict[str, str]
 
 
 def new_manifest(**fields: object) -> Manifest:
@@ -33,26 +62,8 @@ def read_manifest(folder: Path) -> Manifest:
         raise MlxscoreError(
             f"{folder} has no {MANIFEST}, so it is no run folder. Give the folder that was --out."
         )
-    return read_versioned(folder / MANIFEST, FORMAT)
-
-
-def differences(old: Manifest, new: Manifest) -> list[str]:
-    """How two runs differ, in words. Versions and devices may: they change only rounding."""
-    found = [f"its {key}" for key in changed_keys(old["design"], new["design"])]
-    found += changed_keys(old["inputs"], new["inputs"])
-    for name in sorted(old["jobs"].keys() & new["jobs"].keys()):
-        changed = changed_keys(old["jobs"][name], new["jobs"][name])
-        found += [f"the {JOB_IDENTITY[key]} of {name}" for key in changed if key in JOB_IDENTITY]
-    if not found and list(old["jobs"]) != list(new["jobs"]):  # shards know a job by its place
-        found.append("the order of its models, adapters or benchmarks")
-    if _registered_as(old) != _registered_as(new):
-        found.append("its registration")
-    return found
-
-
-def changed_keys(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
-    return [key for key in old | new if old.get(key) != new.get(key)]
-
-
-def _registered_as(manifest: Manifest) -> str | None:
-    return manifest["registration"]["digest"] if manifest["registration"] else None
+    manifest = read_versioned(folder / MANIFEST, FORMAT, {1: _Format1, 2: _Format2})
+    if manifest["format"] == 1:  # it hashed no table, so they can only be taken as they are
+        files = {file.name: file_digest(file) for file in sorted(folder.glob("[!.]*.parquet"))}
+        return manifest | {"files": files, "lock": None}
+    return manifest

@@ -2,59 +2,61 @@
 
 import shutil
 import subprocess
-from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, JsonValue
 
 from mlxscore.errors import MlxscoreError
-from mlxscore.runs.manifest import changed_keys
-from mlxscore.storage import json_digest, read_versioned, write_json
+from mlxscore.storage import json_digest, read_versioned
 
-FORMAT = 1
+Lock = dict[str, Any]
+
+FORMAT = 2
+FROZEN = ("design", "inputs", "prompts", "jobs")  # what the digest covers
 OR_EXPLORE = "or add --exploratory for estimates without a verdict"
 
 
-@dataclass(frozen=True)
-class Frozen:
-    """The hashes that a registration fixes."""
+class LockShape(BaseModel):
+    """Format 1 has a hash for each key of the design, inputs by their paths, and no jobs."""
 
-    design: dict[str, str]  # by top-level key, so that a message can say what changed
+    format: int
+    digest: str
+    design: dict[str, JsonValue]
     inputs: dict[str, str]
     prompts: str
-
-    @property
-    def digest(self) -> str:
-        return json_digest(asdict(self))
+    jobs: dict[str, dict[str, str | None]] = {}
+    stated: dict[str, JsonValue] = {}  # in a manifest: the design that format 1's hashes are of
 
 
 def lock_path(design: Path) -> Path:
     return design.with_suffix(".lock.json")
 
 
-def write_lock(lock: Path, frozen: Frozen) -> None:
-    if not lock.exists():
-        now = datetime.now(UTC).isoformat(timespec="seconds")
-        record = {"format": FORMAT, "digest": frozen.digest, "registered": now}
-        write_json(lock, record | asdict(frozen))
-    elif changed := _changes(lock, frozen):
-        raise MlxscoreError(
-            f"{lock} registers another design: {changed} changed since. If nothing has been "
-            "scored, delete it and register again; otherwise copy the design to a new name."
-        )
+def lock_digest(lock: Lock) -> str:
+    return json_digest({key: lock[key] for key in FROZEN if key in lock})
 
 
-def check_registration(design: Path, frozen: Frozen) -> str | None:
-    """Refuse a design that is not as registered. Gives the commit that holds it, if in git."""
-    lock = lock_path(design)
-    if not lock.exists():
+def new_lock(**frozen: object) -> Lock:
+    now = datetime.now(UTC).isoformat(timespec="seconds")
+    return {"format": FORMAT, "digest": lock_digest(frozen), "registered": now, **frozen}
+
+
+def read_lock(design: Path) -> Lock:
+    if not (path := lock_path(design)).exists():
         raise MlxscoreError(
             f"{design} is not registered. Run `mlxscore register` on it, {OR_EXPLORE}."
         )
-    if changed := _changes(lock, frozen):
-        raise MlxscoreError(
-            f"{design} is not as it was registered: {changed} changed since. "
-            f"Undo the change, {OR_EXPLORE}."
-        )
+    lock = read_versioned(path, FORMAT, {1: LockShape, 2: LockShape})
+    if lock_digest(lock) != lock["digest"]:
+        raise MlxscoreError(f"{path} is damaged: it does not match its own digest. Restore it.")
+    return lock
+
+
+def registered_commit(design: Path) -> str | None:
+    """The commit that holds a design and its lock. In a git repository there must be one."""
+    lock = lock_path(design)
     commit = commit_of(design, lock)
     if not commit and any((folder / ".git").exists() for folder in design.resolve().parents):
         raise MlxscoreError(
@@ -79,12 +81,3 @@ def commit_of(*files: Path) -> str | None:
     ):
         return None
     return git("log", "-1", "--format=%H").stdout.strip() or None
-
-
-def _changes(lock: Path, frozen: Frozen) -> str:
-    registered = read_versioned(lock, FORMAT)
-    changed = [f"its {key}" for key in changed_keys(registered["design"], frozen.design)]
-    changed += changed_keys(registered["inputs"], frozen.inputs)
-    if registered["prompts"] != frozen.prompts:
-        changed.append("the prompts")
-    return ", ".join(changed)

@@ -257,8 +257,8 @@ def test_a_newer_or_damaged_folder_is_refused_by_name(whole, tmp_path):
     assert "scores.parquet is damaged" in refuse("analyze", out)
 
     manifest = json.loads((out / "manifest.json").read_text())
-    (out / "manifest.json").write_text(json.dumps(manifest | {"format": 2}))
-    assert "format version 2" in refuse("analyze", out)
+    (out / "manifest.json").write_text(json.dumps(manifest | {"format": 3}))
+    assert "format version 3" in refuse("analyze", out)
     (out / "manifest.json").write_text("{")
     assert "manifest.json is damaged" in refuse("analyze", out)
     with pytest.raises(mlxscore.MlxscoreError, match="no run folder"):

@@ -135,7 +135,7 @@ def test_a_slip_in_a_design_is_named_with_its_mend(design, old, new, mend):
 
 def test_a_newer_lock_is_refused(design, tmp_path):
     succeed("register", design)
-    edit(design.with_suffix(".lock.json"), '"format": 1', '"format": 2')
+    edit(design.with_suffix(".lock.json"), '"format": 2', '"format": 3')
     assert "Upgrade mlxscore" in refuse("run", design, "--out", tmp_path / "run")
 
 
