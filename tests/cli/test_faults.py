@@ -19,6 +19,7 @@ import mlxscore
 from mlxscore import checkpoints, runs
 from mlxscore.cli import main
 from mlxscore.engine import Engine
+from mlxscore.pipeline import tasks
 from mlxscore.runs import folder as folder_module
 from tests.cli.support import assert_same_scores, refuse, succeed, write_items, write_lines
 
@@ -54,9 +55,9 @@ def shards(out):
     return sorted(out.glob("shards/scores/[!.]*.parquet"))
 
 
-def interrupt(monkeypatch, arguments, method="stream", after=2):
+def interrupt(monkeypatch, arguments, owner=Engine, method="stream", after=2):
     """Ctrl-C once the engine has given that many results."""
-    original, given = getattr(Engine, method), []
+    original, given = getattr(owner, method), []
 
     def cut_short(*arguments):
         for result in original(*arguments):
@@ -66,7 +67,7 @@ def interrupt(monkeypatch, arguments, method="stream", after=2):
             yield result
 
     with monkeypatch.context() as patch:
-        patch.setattr(Engine, method, cut_short)
+        patch.setattr(owner, method, cut_short)
         result = CliRunner().invoke(main, list(map(str, arguments)))
     assert (result.exit_code, "resumes" in result.stderr) == (130, True)
 
@@ -133,7 +134,7 @@ def test_generation_resumes_too(tiny, tmp_path, monkeypatch):
     command = ["likelihood", "-m", tiny("llama"), examples, "--exact-match", "--out"]
     succeed(*command, tmp_path / "whole")
 
-    interrupt(monkeypatch, [*command, tmp_path / "run"], "generate")
+    interrupt(monkeypatch, [*command, tmp_path / "run"], tasks, "generate")
     assert "2 of 5 scores are saved already" in succeed(*command, tmp_path / "run").stderr
     assert_same_scores(tmp_path / "run", tmp_path / "whole")
 
