@@ -11,7 +11,7 @@ import mlx.nn as nn
 from mlx.utils import tree_unflatten
 
 from mlxscore.checkpoints.checkpoint import Checkpoint
-from mlxscore.checkpoints.config import Config
+from mlxscore.checkpoints.families import Config
 from mlxscore.checkpoints.sources import locate
 from mlxscore.checkpoints.weights import Tensors, open_tensors, remembered_digest
 from mlxscore.errors import MlxscoreError

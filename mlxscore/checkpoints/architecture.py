@@ -1,13 +1,16 @@
 """Fitting a checkpoint's tensors to mlx-lm's model class, without reading them."""
 
-import copy
 import re
 
 import mlx.core as mx
 import mlx.nn as nn
 from mlx.utils import tree_flatten
 
-from mlxscore.checkpoints.config import Config, for_short_contexts, model_classes
+from mlxscore.checkpoints.config import for_mlx_lm, in_transformers, model_classes
+from mlxscore.checkpoints.families import Config, family_of, text_part
+from mlxscore.checkpoints.families.rope import correct_rope
+from mlxscore.checkpoints.families.unread import refuse_unread
+from mlxscore.checkpoints.families.windows import correct_windows
 from mlxscore.checkpoints.weights import Tensors
 from mlxscore.errors import MlxscoreError
 
@@ -50,23 +53,32 @@ def parameters(model: nn.Module) -> Tensors:
     return dict(tree_flatten(model.parameters()))
 
 
-def assemble(config: Config, tensors: Tensors, source: str) -> nn.Module:
-    """The model with these tensors as its parameters, still lazy and as they are stored."""
+def assemble(config: Config, tensors: Tensors, source: str, as_stored: bool = False) -> nn.Module:
+    """The corrected model with these tensors as its parameters, still lazy.
+
+    Vectors are widened to float32 unless `as_stored`: `sanitize` adds to some, and would round.
+    """
     from mlx_lm.utils import infer_quant_config
 
-    from mlxscore.checkpoints.corrections import correct
-
+    family, text = family_of(config), text_part(config)
+    if not as_stored:
+        tensors = {name: _widened_if_vector(tensor) for name, tensor in tensors.items()}
     model_class, arguments = model_classes(config)
     try:
-        model = model_class(arguments.from_dict(copy.deepcopy(for_short_contexts(config))))
+        model = model_class(arguments.from_dict(for_mlx_lm(config)))
+        kept: Tensors = {}
+        for correct_tensors in family.tensors:
+            kept |= correct_tensors(tensors, model) or {}
         if hasattr(model, "sanitize"):
-            tensors = model.sanitize(tensors)
-    except (AssertionError, KeyError, TypeError, ValueError) as error:
+            tensors = model.sanitize(tensors) | kept
+    except Exception as error:  # mlx-lm checks little, so a misfit fails in any way
         raise MlxscoreError(
             f"mlx-lm cannot build {source} as a {config['model_type']} model ({error!r}). "
             "Check that config.json belongs to these weights. If it does, mlx-lm cannot read this "
             "form of the model: use a copy that was converted for mlx-lm."
         ) from None
+    if text.get("tie_word_embeddings") and (head := find_name(parameters(model), HEAD)):
+        _copy_embedding(tensors, head)  # some classes cannot tie
     if "quantization" in config:
         nn.quantize(
             model,
@@ -76,8 +88,25 @@ def assemble(config: Config, tensors: Tensors, source: str) -> nn.Module:
         )
     _require_fit(parameters(model), tensors, source)
     model.load_weights(list(tensors.items()))
-    correct(model)
+    for correct_layers in family.layers:
+        correct_layers(model, text)
+    if in_transformers(config):
+        refuse_unread(model, text, family)
+        correct_rope(model, text)
+        correct_windows(model, text)
     return model.eval()
+
+
+def _copy_embedding(tensors: Tensors, head: str) -> None:
+    embedding = (find_name(tensors, EMBEDDING) or "").removesuffix("weight")
+    for part in MATRIX_PARTS:
+        if embedding + part in tensors:
+            tensors.setdefault(head.removesuffix("weight") + part, tensors[embedding + part])
+
+
+def _widened_if_vector(tensor: mx.array) -> mx.array:
+    is_vector = tensor.ndim <= 1 and mx.issubdtype(tensor.dtype, mx.floating)
+    return tensor.astype(mx.float32) if is_vector else tensor
 
 
 def _require_fit(expected: Tensors, found: Tensors, source: str) -> None:

@@ -9,7 +9,8 @@ import mlx.nn as nn
 
 from mlxscore import tokens
 from mlxscore.checkpoints.architecture import assemble, has_own_head, named_for_mlx
-from mlxscore.checkpoints.config import Config, context_length, read_config, text_part
+from mlxscore.checkpoints.config import context_length, in_transformers, read_config
+from mlxscore.checkpoints.families import Config, text_part
 from mlxscore.checkpoints.sources import TOKENIZER_FILES, locate
 from mlxscore.checkpoints.weights import Tensors, find_weight_files, open_tensors, remembered_digest
 from mlxscore.errors import MlxscoreError
@@ -37,9 +38,7 @@ class Checkpoint:
     @property
     def unchecked(self) -> bool:
         """Whether transformers lacks this family, which is then scored as mlx-lm computes it."""
-        from transformers import CONFIG_MAPPING
-
-        return self.config["model_type"] not in CONFIG_MAPPING
+        return not in_transformers(self.config)
 
     @cached_property
     def weights_digest(self) -> str:
@@ -51,9 +50,9 @@ class Checkpoint:
         """Fresh lazy arrays, as they are stored. A tied head is left out."""
         return named_for_mlx(open_tensors(self.files), self.config)
 
-    def lazy_model(self) -> nn.Module:
+    def lazy_model(self, as_stored: bool = False) -> nn.Module:
         """A fresh module tree over `tensors()`."""
-        return assemble(self.config, self.tensors(), self.source)
+        return assemble(self.config, self.tensors(), self.source, as_stored)
 
 
 def resolve(model: str | Path, revision: str | None = None, root: Path = Path()) -> Checkpoint:
@@ -65,12 +64,13 @@ def resolve(model: str | Path, revision: str | None = None, root: Path = Path())
     stored = open_tensors(files)
     if record:
         require_intact(folder, record, [file.name for file in files])
-    if config.get("tie_word_embeddings") and has_own_head(stored):
-        config["tie_word_embeddings"] = text_part(config)["tie_word_embeddings"] = False
-    built = assemble(config, named_for_mlx(stored, config), str(model))
-    caches = built.make_cache() if hasattr(built, "make_cache") else []
-    sliding = [bool(getattr(cache, "max_size", None)) for cache in caches]
-    return Checkpoint(str(model), commit, folder, files, config, context_length(config, sliding))
+    text = text_part(config)
+    flags = {part.get("tie_word_embeddings") for part in (config, text)} - {None}
+    if flags:  # a multimodal config has two, which often disagree
+        tied = any(flags) and not has_own_head(stored)
+        config["tie_word_embeddings"] = text["tie_word_embeddings"] = tied
+    assemble(config, named_for_mlx(stored, config), str(model))
+    return Checkpoint(str(model), commit, folder, files, config, context_length(config))
 
 
 def open_tokenizer(checkpoint: Checkpoint, reference: Path | None = None) -> tokens.Tokenizer:

@@ -8,7 +8,7 @@ import mlx.nn as nn
 
 from mlxscore.checkpoints.architecture import parameters
 from mlxscore.checkpoints.checkpoint import Checkpoint, open_tokenizer, resolve
-from mlxscore.checkpoints.config import Config
+from mlxscore.checkpoints.families import Config
 from mlxscore.checkpoints.loading import cast, named_dtype
 from mlxscore.checkpoints.sources import resolve_tokenizer
 from mlxscore.checkpoints.weights import Tensors
@@ -71,7 +71,7 @@ def _quantised(checkpoint: Checkpoint, dtype: str | None, bits: int) -> tuple[Te
             f"{checkpoint.source} is quantised already, and doing so twice adds the errors. "
             "Convert the unquantised model."
         )
-    model = cast(checkpoint.lazy_model(), dtype) if dtype else checkpoint.lazy_model()
+    model = cast(checkpoint.lazy_model(), dtype) if dtype else checkpoint.lazy_model(as_stored=True)
     choice = getattr(model, "quant_predicate", lambda path, layer: True)  # routers keep 8 bits
     nn.quantize(
         model,

@@ -10,7 +10,7 @@ import mlx.core as mx
 
 from mlxscore.checkpoints.architecture import EMBEDDING, HEAD, assemble, find_name
 from mlxscore.checkpoints.checkpoint import Checkpoint, open_tokenizer, resolve
-from mlxscore.checkpoints.config import Config, text_part
+from mlxscore.checkpoints.families import Config, text_part
 from mlxscore.checkpoints.sources import resolve_tokenizer
 from mlxscore.checkpoints.writer import write_model
 from mlxscore.errors import MlxscoreError

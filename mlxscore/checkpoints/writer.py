@@ -15,7 +15,7 @@ from huggingface_hub import split_state_dict_into_shards_factory
 from huggingface_hub.serialization import StateDictSplit
 
 from mlxscore.checkpoints.checkpoint import FORMAT, RECORD, Checkpoint, read_record, require_intact
-from mlxscore.checkpoints.config import Config
+from mlxscore.checkpoints.families import Config
 from mlxscore.checkpoints.weights import Tensors
 from mlxscore.errors import MlxscoreError
 from mlxscore.storage import file_digest, json_digest, read_json, write_atomically, write_json

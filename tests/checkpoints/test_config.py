@@ -110,12 +110,12 @@ def test_every_row_is_in_the_softmax_even_without_a_token(tiny):
         ),
     ],
 )
-def test_the_context_ends_where_mlx_lm_would_part_from_torch(tiny, family, options):
+def test_the_context_goes_on_past_a_window_or_the_original_length(tiny, family, options):
     folder = tiny(family, **options)
     model, reference = load(folder), load_reference(folder)
-    assert resolve(folder).context_length == 16
+    assert resolve(folder).context_length == 4096
     assert distance(model, reference, IDS[:, :16]) < TOLERANCE
-    assert distance(model, reference, IDS[:, :17]) > TOLERANCE
+    assert distance(model, reference, IDS[:, :17]) < TOLERANCE
 
 
 @pytest.mark.parametrize(
@@ -125,7 +125,7 @@ def test_the_context_ends_where_mlx_lm_would_part_from_torch(tiny, family, optio
         ("gpt2", {"scale_attn_by_inverse_layer_idx": True}, "scale_attn_by_inverse_layer_idx"),
         ("gemma3_text", {"final_logit_softcapping": 30.0}, "final_logit_softcapping"),
         ("gemma3_text", {"layer_types": ["full_attention", "sliding_attention"]}, "layer_types"),
-        ("qwen2", rope("yarn", factor=64.0, attention_factor=2.0, **ORIGINAL), "attention_factor"),
+        ("qwen2", {"is_causal": False}, "is_causal = False"),
         ("qwen2", {"model_type": "bert"}, "no language model of type 'bert'"),
         ("qwen2", {"quantization_config": {"quant_method": "gptq"}}, "quantised with gptq"),
         ("qwen2", {"hidden_size": "wide"}, "not a valid config"),
@@ -139,7 +139,7 @@ def test_what_would_score_wrongly_is_refused_by_name(tiny, tmp_path, family, cha
 
 
 def test_sliding_layers_that_mlx_lm_would_place_otherwise_are_refused(tiny):
-    kinds = ["sliding_attention", "full_attention"] * 2  # its class has every fourth one full
+    kinds = ["full_attention", "sliding_attention"] * 2  # its class ends each period on a full one
     with pytest.raises(MlxscoreError, match="layer_types"):
         resolve(tiny("cohere2", head_dim=64, num_hidden_layers=4, layer_types=kinds))
 

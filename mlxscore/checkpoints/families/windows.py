@@ -1,0 +1,45 @@
+"""Sliding windows where transformers has them, in any family."""
+
+import inspect
+from functools import cache
+from typing import Any
+
+import mlx.core as mx
+import mlx.nn as nn
+
+from mlxscore.checkpoints.families.family import Config, unsupported
+
+
+class Windowed(nn.Module):
+    """Mixed into a decoder layer that mlx-lm would let see the whole context."""
+
+    window: int
+
+    def __call__(self, x: mx.array, *args: Any, **kwargs: Any) -> Any:
+        from mlx_lm.models.base import create_attention_mask
+
+        call = inspect.signature(super().__call__).bind(x, *args, **kwargs)
+        as_array = isinstance(call.arguments["mask"], mx.array)
+        mask = create_attention_mask(x, call.arguments.get("cache"), self.window, as_array)
+        call.arguments["mask"] = mask
+        return super().__call__(*call.args, **call.kwargs)
+
+
+def correct_windows(model: nn.Module, text: Config) -> None:
+    window = text.get("sliding_window")
+    kinds = text.get("layer_types") or ["sliding_attention"] * len(model.layers)
+    wanted = [bool(window) and kind == "sliding_attention" for kind in kinds]
+    caches = model.make_cache() if hasattr(model, "make_cache") else []
+    sliding = [bool(getattr(each, "max_size", None)) for each in caches]
+    if any(sliding):  # mlx-lm's class has windows, though perhaps in a pattern of its own
+        if text.get("layer_types") and sliding != wanted[: len(sliding)]:
+            raise unsupported(text, f"layer_types = {kinds}")
+    elif window and window < text.get("max_position_embeddings", 2**31):
+        for layer, slides in zip(model.layers, wanted, strict=False):
+            if slides:
+                layer.__class__, layer.window = _windowed(type(layer)), window
+
+
+@cache
+def _windowed(layer: type) -> type:
+    return type(f"Windowed{layer.__name__}", (Windowed, layer), {})
