@@ -10,7 +10,8 @@ import polars as pl
 from bench.contenders import Prompts
 from bench.shapes import save_qwen_shape
 from mlxscore import MlxscoreError, checkpoints, hub
-from mlxscore.studies import option_order
+from mlxscore.evals.choice import plan
+from mlxscore.evals.choice.arguments import design_from
 
 SMALL, LARGE = "HuggingFaceTB/SmolLM2-135M", "Qwen/Qwen2.5-1.5B"
 DATA = os.environ.get("MLXSCORE_TEST_DATA")
@@ -67,14 +68,14 @@ def build_prompts(name: str, items: int, seed: int, scratch: Path) -> Prompts:
     scored, shots = scratch / "scored.parquet", scratch / "shots.parquet"
     rows.head(items).write_parquet(scored)
     rows.tail(workload.shots).write_parquet(shots)
-    design = option_order.quick_design(
+    design = design_from(
         ["any"],
         [str(scored)],
         continuation=workload.continuation,
         shots=workload.shots,
         shots_from=str(shots) if workload.shots else None,
     )
-    [job] = option_order.plan(design, scratch).jobs
+    [job] = plan(design, scratch).jobs
     return [(prompt.context, list(prompt.continuations)) for prompt in job.prompts]
 
 

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
 import polars as pl
-from pydantic import BaseModel, ConfigDict, PlainSerializer
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PlainSerializer
 from rich.console import RenderableType
 
 from mlxscore.requests import Prompt
 
 Dtype = Literal["float32", "bfloat16", "float16"]
+Bos = Literal["tokenizer", "always", "never"]
 # A path or a Hub name. `Design.settings` blanks it, since what is there is hashed instead.
 Location = Annotated[str, PlainSerializer(lambda value, info: "" if info.context else value)]
 
@@ -37,8 +38,13 @@ class ModelSpec(Section):
     revision: str | None = None
     tokenizer: Location | None = None  # the reference that its tokenizer is checked against
     tokenizer_revision: str | None = None
-    bos: Literal["tokenizer", "always", "never"] = "tokenizer"
+    bos: Bos = "tokenizer"
     continuation_alone: bool = False
+
+
+class Intervals(Section):
+    draws: int = Field(default=10_000, ge=1_000, le=100_000)  # of clusters, by the bootstrap
+    seed: NonNegativeInt = 42
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from mlxscore.cli import checkpoints, scoring, studies
+from mlxscore.cli.common import refuse_repeats
 from mlxscore.errors import MlxscoreError
 
 
@@ -27,6 +28,15 @@ class Commands(click.Group):
         except KeyboardInterrupt:
             click.echo("\nInterrupted. The same command resumes the work.", err=True)
             ctx.exit(130)
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command:
+            lenient = click.Context(command, resilient_parsing=True, ignore_unknown_options=True)
+            *_, given = command.make_parser(lenient).parse_args(list(rest))
+            single = (p for p in given if isinstance(p, click.Option) and not p.multiple)
+            refuse_repeats(p.opts[-1] for p in single if p.secondary_opts or not p.is_flag)
+        return name, command, rest
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)  # in the order that a user meets them

@@ -1,5 +1,8 @@
 """The options and output that several commands share."""
 
+import os
+import re
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,25 +18,48 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
-def by_name(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
-    named: dict[str, str] = {}
-    for name, value in pairs:
-        if name in named:
-            raise click.BadParameter(f"{name!r} is given twice.")
-        named[name] = value
-    return named
+def named(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[object]:
+    """`NAME=VALUE` as a mapping. A path that exists stays whole, though it holds a `=`."""
+    matches = (
+        None if os.path.lexists(v) else re.fullmatch(r"(?s)([^=/]+)=(.+)", v) for v in values
+    )
+    return [{m[1]: m[2]} if m else value for m, value in zip(matches, values, strict=True)]
+
+
+def comma_separated(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[str]:
+    return [part.strip() for value in values for part in value.split(",") if part.strip()]
 
 
 def _columns(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
-    if not all("=" in value for value in values):
-        raise click.BadParameter("Write FIELD=NAME, such as question=Pytanie.")
-    return by_name((field, name) for field, _, name in (value.partition("=") for value in values))
+    columns = dict(value.split("=", 1) for value in values if "=" in value)
+    if len(columns) < len(values):
+        raise click.BadParameter("Write FIELD=NAME once for each field, such as question=Pytanie.")
+    return columns
 
 
 out_option = click.option(
     "--out", type=FOLDER, metavar="DIR", help="The run folder. The same command resumes it."
 )
 chat_option = click.option("--chat", is_flag=True, help="Use the model's chat template.")
+bos_option = click.option(
+    "--bos",
+    type=click.Choice(["tokenizer", "always", "never"]),
+    default="tokenizer",
+    help="Whether prompts start with the BOS token.",
+)
+exclude_option = click.option(
+    "--exclude", multiple=True, callback=comma_separated, metavar="ID,ID", help="Leave these out."
+)
+models_option = click.option(
+    "-m",
+    "--model",
+    "models",
+    multiple=True,
+    required=True,
+    callback=named,
+    metavar="[NAME=]MODEL",
+    help="A Hub id, a Hugging Face folder or an MLX folder. Repeat it to compare with the first.",
+)
 columns_option = click.option(
     "--column",
     "columns",
@@ -48,6 +74,13 @@ dtype_option = click.option(
 dry_run_option = click.option(
     "--dry-run", is_flag=True, help="Check everything, show prompts and cost, and score nothing."
 )
+
+
+def refuse_repeats(options: Iterable[str]) -> None:
+    """Otherwise the last would win, without a word."""
+    for option, count in Counter(options).items():
+        if count > 1:
+            raise click.UsageError(f"{option} is given {count} times. Give it once.")
 
 
 def require_out(out: Path | None) -> Path:

@@ -25,16 +25,8 @@ def demo(out: Path, model: str | None) -> None:
 
 
 @click.command()
-@click.argument("items", nargs=-1, required=True, metavar="[NAME=]ITEMS...")
-@click.option(
-    "-m",
-    "--model",
-    "models",
-    multiple=True,
-    required=True,
-    metavar="MODEL",
-    help="A Hub id, a Hugging Face folder or an MLX folder. Repeatable.",
-)
+@click.argument("items", nargs=-1, required=True, callback=common.named, metavar="[NAME=]ITEMS...")
+@common.models_option
 @common.out_option
 @click.option("--orders", type=click.Choice(["cyclic", "identity", "all"]), default="cyclic")
 @click.option(
@@ -47,11 +39,20 @@ def demo(out: Path, model: str | None) -> None:
     "--template", type=common.FILE, help="A prompt with {passage}, {question} and {options}."
 )
 @common.chat_option
+@common.bos_option
 @click.option("--shots", type=click.IntRange(0), default=0, metavar="N", help="Solved examples.")
-@click.option("--shots-from", multiple=True, metavar="[NAME=]ITEMS", help="Where shots come from.")
+@click.option(
+    "--shots-from",
+    multiple=True,
+    callback=common.named,
+    metavar="[NAME=]ITEMS",
+    help="Where shots come from.",
+)
 @click.option(
     "--limit", type=click.IntRange(1), metavar="N", help="A seeded sample of N sound pairs."
 )
+@common.exclude_option
+@click.option("--by", multiple=True, metavar="FIELD", help="Group by this column of the items.")
 @common.columns_option
 @click.option(
     "--answer-format",
@@ -61,7 +62,7 @@ def demo(out: Path, model: str | None) -> None:
 @common.dtype_option
 @common.dry_run_option
 def score(
-    items: tuple[str, ...], models: tuple[str, ...], out: Path | None, dry_run: bool, **options: Any
+    items: list[Any], models: list[Any], out: Path | None, dry_run: bool, **options: Any
 ) -> None:
     """Score multiple-choice items under every option order.
 
@@ -80,16 +81,6 @@ def score(
         common.show_results(mlxscore.score(models, items, common.require_out(out), **options))
 
 
-def _adapters(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
-    def named(value: str) -> tuple[str, str]:
-        name, equals, path = value.partition("=")
-        if equals and not Path(value).exists():
-            return name, path
-        return Path(value).resolve().name, value
-
-    return common.by_name(map(named, values))
-
-
 @click.command()
 @click.argument("examples")
 @click.option("-m", "--model", required=True, metavar="MODEL", help="The base model.")
@@ -98,11 +89,13 @@ def _adapters(_: click.Context, __: click.Parameter, values: tuple[str, ...]) ->
     "--adapter",
     "adapters",
     multiple=True,
-    callback=_adapters,
+    callback=common.named,
     metavar="[NAME=]PATH",
     help="A PEFT or mlx-lm LoRA adapter. Repeatable.",
 )
 @common.chat_option
+@common.bos_option
+@common.exclude_option
 @click.option("--exact-match", is_flag=True, help="Also generate greedily, and compare.")
 @common.columns_option
 @common.dtype_option
@@ -133,6 +126,8 @@ def lm_eval(model: str, arguments: tuple[str, ...]) -> None:
     """
     from importlib.util import find_spec
 
+    options = (each.partition("=")[0] for each in arguments if each.startswith("--"))
+    common.refuse_repeats(option.replace("-", "_").replace("__", "--") for option in options)
     if not find_spec("lm_eval"):
         raise mlxscore.MlxscoreError("lm-eval is not installed. Run `pip install lm-eval`.")
     from mlxscore.harness import run_harness

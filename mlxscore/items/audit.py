@@ -51,13 +51,14 @@ def audit(pairs: pl.DataFrame) -> pl.DataFrame:
     """Add `fault`, null for a sound pair, and `position_dependent`. Any language counts for all."""
     options = pl.col("options").list.eval(folded(pl.element()))
     language = pl.col("language")
+    where = pl.when(language.n_unique() > 1).then(" in " + language).otherwise(pl.lit(""))
     own_fault = (
         pl.when(pl.col("question") == "")
-        .then(pl.format("the question is empty in {}", language))
+        .then(pl.format("the question is empty{}", where))
         .when(options.list.contains(""))
-        .then(pl.format("an option is empty in {}", language))
+        .then(pl.format("an option is empty{}", where))
         .when(options.list.n_unique() < options.list.len())
-        .then(pl.format("two options are equal in {}", language))
+        .then(pl.format("two options are equal{}", where))
     )
     positional = pl.col("options").list.eval(refers_to_positions(pl.element())).list.any()
     return pairs.with_columns(fault=own_fault, position_dependent=positional).with_columns(

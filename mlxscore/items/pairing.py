@@ -20,9 +20,8 @@ def pair(languages: Mapping[str, Items]) -> tuple[pl.DataFrame, pl.DataFrame]:
     Pairs keep the order of the first language, and gain a `cluster`.
     """
     _require_equal_subjects(languages)
-    rows = pl.concat(
-        items.frame.with_columns(language=pl.lit(name)) for name, items in languages.items()
-    )
+    frames = [items.frame.with_columns(language=pl.lit(name)) for name, items in languages.items()]
+    rows = pl.concat(frames, how="diagonal_relaxed")
     # Published ids also pair a benchmark with a plain copy of it, but only whole files have them.
     key = "key" if rows["id"].has_nulls() else "id"
     rows = rows.with_columns(

@@ -61,13 +61,19 @@ class Template:
         }
         return _fill(_trimmed(self.prompt, item.passage is not None, lists_options, cue), values)
 
-    def answer(self, item: Item, order: Order, slot: int) -> str:
-        space = "" if self.prompt[-1].isspace() else " "
+    @property
+    def space(self) -> str:
+        """What joins a prompt to its answer."""
+        return "" if self.prompt[-1].isspace() else " "
+
+    def answers(self, item: Item, order: Order | None = None) -> list[str]:
+        """What is scored for each slot, by default in the stored order."""
+        order = order or tuple(range(len(item.options)))
         if self.continuation == "letter":
-            return space + LETTERS[slot]
+            return list(LETTERS[: len(order)])
         if self.continuation == "letter-text":
-            return space + self._line(item, order, slot).text.strip()
-        return space + item.options[order[slot]]
+            return [self._line(item, order, slot).text.strip() for slot in range(len(order))]
+        return [item.options[option] for option in order]
 
     def _line(self, item: Item, order: Order, slot: int) -> Text:
         values = {"letter": Text(LETTERS[slot]), "option": Text(item.options[order[slot]])}
@@ -78,11 +84,14 @@ class Template:
 Shown = Sequence[tuple[Template, Item]]
 
 
-def build_prompt(name: str, header: Text, shown: Shown, order: Order) -> Prompt:
+def build_prompt(
+    name: str, header: Text, shown: Shown, order: Order, id: str | None = None
+) -> Prompt:
     template, item = shown[-1]
     context = _join([header, _question(shown, order)])
-    answers = tuple(template.answer(item, order, slot) for slot in range(len(order)))
-    return Prompt(name, context.text, answers, context.template_spans)
+    space = template.space
+    answers = tuple(space + answer for answer in template.answers(item, order))
+    return Prompt(name, context.text, answers, context.template_spans, id)
 
 
 def build_header(shots: Iterable[Shown]) -> Text:
@@ -91,7 +100,7 @@ def build_header(shots: Iterable[Shown]) -> Text:
     for shown in shots:
         template, item = shown[-1]
         identity = tuple(range(len(item.options)))
-        answer = Text(template.answer(item, identity, item.gold))
+        answer = Text(template.space + template.answers(item)[item.gold])
         parts += [_question(shown, identity), answer, _BLANK_LINE]
     return _join(parts)
 

@@ -96,7 +96,7 @@ def parse_design(fields: Mapping[str, Any], source: Path) -> Design:
 
 
 def build_design(build: Callable[..., Design], *arguments: object, **options: object) -> Design:
-    """A study's `quick_design`, with a caller's slips explained as those in a file are."""
+    """An evaluation's `design_from`, with a caller's slips explained as those in a file are."""
     known = list(inspect.signature(build).parameters)[len(arguments) :]
     if unknown := [name for name in options if name not in known]:
         raise MlxscoreError(f"There is no option {unknown[0]!r}. {_suggest(unknown[0], known)}")

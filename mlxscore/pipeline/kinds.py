@@ -8,9 +8,10 @@ from mlxscore.plans import Kind
 
 # By the `study` key of a design. Each module has a `KIND`.
 KINDS = {
-    "option-order": "mlxscore.pipeline.option_order_kind",
-    "reference-likelihood": "mlxscore.pipeline.reference_likelihood_kind",
-    "likelihood": "mlxscore.pipeline.likelihood_kind",
+    "choice": "mlxscore.evals.choice",
+    "likelihood": "mlxscore.evals.likelihood",
+    "option-order": "mlxscore.studies.option_order",
+    "reference-likelihood": "mlxscore.studies.reference_likelihood",
 }
 
 
@@ -21,4 +22,17 @@ def kind_of(study: str) -> Kind:
 
 def from_format_1(design: Mapping[str, Any], registered: bool) -> dict[str, Any]:
     """A design that a manifest or lock of format 1 stands for, in today's keys and values."""
-    return dict(design)
+    if design.get("study") != "option-order":
+        return dict(design)
+    if registered:  # the intervals that it registered
+        return {**design, "intervals": {**design.get("intervals", {}), "corrected": False}}
+    if design.get("fillers") != [] or list(design["templates"]) != ["default"]:
+        return dict(design)
+    # Written by `score`, as a study without roles.
+    plain = {key: design[key] for key in kind_of("choice").design.model_fields if key in design}
+    for table in ("models", "conditions"):
+        plain[table] = {
+            name: {key: value for key, value in entry.items() if key != "role"}
+            for name, entry in design[table].items()
+        }
+    return plain | {"study": "choice"}

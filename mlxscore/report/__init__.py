@@ -1,4 +1,4 @@
-"""Terminal tables, HTML pages and CSV files. Each study has a module with `summary` and `html`."""
+"""What all reports share: terminal tables, pages, figures, CSV files and progress."""
 
 from mlxscore.report.spreadsheet import csv_bytes
 

@@ -1,4 +1,4 @@
-"""Fills a template that extends `page.html`, giving one self-contained file."""
+"""Fills a template, named by its path in the package, giving one self-contained file."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -20,7 +20,7 @@ FORMATS = (
 
 def render(template: str, manifest: Mapping[str, Any], **values: object) -> str:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("mlxscore.report"),
+        loader=jinja2.PackageLoader("mlxscore", "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

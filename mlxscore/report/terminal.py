@@ -39,6 +39,6 @@ def table(
 def stack(*blocks: RenderableType) -> RenderableType:
     """Tables and paragraphs, one under another, with a blank line between them."""
     spaced: list[RenderableType] = []
-    for block in blocks:
+    for block in filter(None, blocks):
         spaced += [Text(), text(block) if isinstance(block, str) else block]
     return Constrain(Group(*spaced[1:]), WIDTH)

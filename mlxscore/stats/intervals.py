@@ -1,11 +1,17 @@
-"""Closed-form 95% intervals and tests for proportions."""
+"""Closed-form 95% intervals and tests for shares, on rows that nest in clusters."""
 
 import math
 from statistics import NormalDist
 
-from mlxscore.stats.bootstrap import Floats
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mlxscore.stats.bootstrap import MIN_CLUSTERS, Floats
 
 Z = NormalDist().inv_cdf(0.975)
+Interval = tuple[float, float] | tuple[None, None]
+# Few events say little of how alike a cluster's rows are, so this many are added that all agree.
+PRIOR_EVENTS = 0.25
 
 
 def wilson_interval(share: float, n: float) -> tuple[float, float]:
@@ -16,27 +22,51 @@ def wilson_interval(share: float, n: float) -> tuple[float, float]:
     return max(0.0, (centre - spread) / scale), min(1.0, (centre + spread) / scale)
 
 
-def design_effect(hits: Floats, sizes: Floats) -> float:
-    """How many times clustering multiplies the variance of a share, given each cluster's counts."""
-    n, total = sizes.sum(), hits.sum()
-    if total in (0, n):
-        # No variance to compare, so allow for clusters whose rows always agree.
-        return float((sizes**2).sum() / n)
-    return float(((n * hits - total * sizes) ** 2).sum() / (n * total * (n - total)))
+def share_interval(values: Floats, clusters: ArrayLike, weights: Floats | None = None) -> Interval:
+    """Wilson's, at the effective size."""
+    size = effective_size(values, clusters, weights)
+    return (
+        wilson_interval(float(np.average(values, weights=weights)), size) if size else (None, None)
+    )
 
 
-def paired_interval(first_only: int, second_only: int, n: int) -> tuple[float, float]:
-    """Wald's interval for a difference of two shares on the same `n` pairs."""
-    difference = first_only - second_only
-    spread = Z * math.sqrt(first_only + second_only - difference**2 / n)
-    return (difference - spread) / n, (difference + spread) / n
+def difference_interval(values: Floats, clusters: ArrayLike) -> Interval:
+    """For the mean of paired differences in being right: Bonett and Price's, at the effective size.
+
+    It adds one pair each way, so it has a width even where no pair differs.
+    """
+    if not (size := effective_size(values, clusters)):
+        return None, None
+    centre = float(values.mean()) * size / (size + 2)
+    spread = Z * math.sqrt(((size * (values**2).mean() + 2) / (size + 2) - centre**2) / (size + 2))
+    return centre - spread, centre + spread
+
+
+def effective_size(
+    values: Floats, clusters: ArrayLike, weights: Floats | None = None
+) -> float | None:
+    """How many independent rows would give the mean as surely. None with too few clusters."""
+    from scipy.special import stdtrit
+
+    labels, cluster_of_row = np.unique(clusters, return_inverse=True)
+    if len(labels) < MIN_CLUSTERS:
+        return None
+    weights = np.ones(len(values)) if weights is None else weights / weights.mean()
+    size = float(len(values) ** 2 / (weights**2).sum())
+    if len(labels) == len(values):
+        return size
+    residuals = weights * (values - np.average(values, weights=weights))
+    if_all_agree = (np.bincount(cluster_of_row, weights) ** 2).sum() / (weights**2).sum()
+    added = PRIOR_EVENTS * if_all_agree
+    between = (np.bincount(cluster_of_row, residuals) ** 2).sum() + added * if_all_agree
+    design_effect = max(1, between / ((residuals**2).sum() + added))
+    # The design effect is itself estimated from the clusters, which Student's t allows for.
+    return float(size / design_effect / (stdtrit(len(labels) - 1, 0.975) / Z) ** 2)
 
 
 def sign_test(first_only: int, second_only: int) -> float:
     """The exact two-sided p-value for discordant pairs that fall either way alike."""
-    n = first_only + second_only
-    tail, ways = 0, 1
-    for count in range(min(first_only, second_only) + 1):
-        tail += ways
-        ways = ways * (n - count) // (count + 1)
-    return min(1.0, 2 * tail / (1 << n))
+    from scipy.stats import binomtest
+
+    pairs = first_only + second_only
+    return float(binomtest(first_only, pairs).pvalue) if pairs else 1.0

@@ -12,7 +12,6 @@ from mlxscore.stats.bootstrap import (
     percentile_interval,
     resample_sums,
 )
-from mlxscore.stats.intervals import design_effect, wilson_interval
 
 
 class Mean(NamedTuple):
@@ -33,12 +32,3 @@ def clustered_means(values: Floats, clusters: ArrayLike, draws: int, seed: int) 
         Mean(estimate, *percentile_interval(column))
         for estimate, column in zip(estimates, drawn.T, strict=True)
     ]
-
-
-def clustered_share(hits: Floats, clusters: ArrayLike) -> Mean:
-    """Wilson's interval at the effective size. A bootstrap's has no width at a share of 0 or 1."""
-    sums = cluster_sums(np.column_stack([hits, np.ones(len(hits))]), clusters)
-    share = float(hits.mean())
-    if len(sums) < MIN_CLUSTERS:
-        return Mean(share, None, None)
-    return Mean(share, *wilson_interval(share, len(hits) / max(1, design_effect(*sums.T))))

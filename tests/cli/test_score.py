@@ -65,7 +65,7 @@ def test_python_gives_the_frames_that_the_folder_holds(tiny, tmp_path):
         (lambda m, i, o: mlxscore.score([], i, o), "at least one model"),
         (lambda m, i, o: mlxscore.score(m, i, o, order="all"), "Did you mean 'orders'"),
         (lambda m, i, o: mlxscore.score(m, i, o, dtype="fp16"), "dtype: .*'float32'"),
-        (lambda m, i, o: mlxscore.likelihood(m, i, o, ["lora"]), "adapters by name"),
+        (lambda m, i, o: mlxscore.likelihood(m, i, o, [7]), "a name or a path"),
         (lambda m, i, o: mlxscore.init("order", o), "Choose option-order"),
     ],
 )

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 
-import mlxscore.studies.option_order as option_order
 from mlxscore import tokens
 from mlxscore.checkpoints import resolve_tokenizer
 from mlxscore.engine import Limits, distinct_tokens, share_out
 from mlxscore.engine.batches import cut
 from mlxscore.engine.tree import build_tree
+from mlxscore.evals.choice import plan
+from mlxscore.evals.choice.arguments import design_from
 from mlxscore.requests import Encoding, Request
 from tests.engine.trees import prefixes, random_requests
 
@@ -68,7 +69,7 @@ def test_ranks_get_equal_shares_and_whole_contexts():
 
 def test_all_of_belebele_costs_its_distinct_tokens_and_hardly_more(data):
     files = [f"{name}={data}/belebele/data/{name}_Latn.jsonl" for name in ("eng", "deu")]
-    [job] = option_order.plan(option_order.quick_design(["m"], files), data).jobs
+    [job] = plan(design_from(["m"], files), data).jobs
     tokenizer = tokens.load_tokenizer(resolve_tokenizer("HuggingFaceTB/SmolLM2-135M"))
     requests = tokens.encode(tokenizer, job.prompts, Encoding())
 

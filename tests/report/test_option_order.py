@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 from rich.console import Console
 
-from mlxscore.report.option_order import html, summary
+from mlxscore.studies.option_order import html, summary
 from tests.studies.option_order.simulated import (
     analysed,
     design_of,
@@ -80,12 +80,11 @@ def test_a_negative_gap_is_not_called_just_small():
         assert "small (negative)" in text
 
 
-def test_the_designs_caveat_and_an_interval_of_no_width_are_told():
+def test_the_designs_caveat_is_told_and_equal_answers_still_leave_a_doubt():
     alike = {("m", "en"): right(300), ("m", "pl"): right(300)}
     analysis = analysed(scores_of(alike), design_of(alike, caveat="Too few."))
     for text in (printed(analysis), html(analysis, MANIFEST)):
-        assert "Too few." in text and "has no width" in text
-    assert "has no width" not in printed(study(MOVED))
+        assert "Too few." in text and "+0.0 [-0.5, +0.5]" in text
 
 
 def test_the_page_names_no_local_folder():

@@ -6,10 +6,12 @@ import polars as pl
 import pytest
 from rich.console import Console
 
+from mlxscore.evals import likelihood
+from mlxscore.evals.likelihood.plan import design_from
+from mlxscore.pipeline.kinds import kind_of
 from mlxscore.plans import Evidence
 from mlxscore.report import csv_bytes
-from mlxscore.report.reference_likelihood import html, summary
-from mlxscore.studies.reference_likelihood import analyze, quick_design
+from mlxscore.studies.reference_likelihood import analyze, html
 from tests.studies.reference_likelihood.simulation import decide, organization, study
 
 NAME = "<i>[b]$x"
@@ -26,8 +28,9 @@ MANIFEST = {
 
 def outputs(analysis):
     console = Console(width=200, file=io.StringIO())
-    console.print(summary(analysis))
-    shown, page = console.file.getvalue(), html(analysis, MANIFEST)
+    kind = kind_of(analysis.results["study"])
+    console.print(kind.summary(analysis))
+    shown, page = console.file.getvalue(), kind.html(analysis, MANIFEST)
     assert max(map(len, shown.splitlines())) <= 80
     assert "<i>" not in page and "<script" not in page
     return " ".join(shown.split()), " ".join(page.split())
@@ -82,6 +85,8 @@ def test_the_likelihood_command(changes, interval):
         for arm, logprob in (("base", -3.0), (NAME, -2.0))
     )
     evidence = Evidence({"examples": examples, "scores": scores}, registered=False)
-    shown, page = outputs(analyze(quick_design("model", "examples", {NAME: "path"}), evidence))
+    shown, page = outputs(
+        likelihood.analyze(design_from("model", "examples", {NAME: "path"}), evidence)
+    )
     assert f"{NAME} -1.0000" in shown and f"+0.5000 {interval}" in shown
     assert "per token of -1.5000. The adapter, &lt;i&gt;[b]$x, differs from it by +0.5000" in page

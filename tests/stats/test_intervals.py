@@ -1,9 +1,15 @@
 import numpy as np
 import pytest
-from scipy.stats import binomtest
+from scipy.stats import binomtest, norm, t
 
-from mlxscore.stats.bootstrap import cluster_sums, draw_counts, resample_sums
-from mlxscore.stats.intervals import design_effect, sign_test, wilson_interval
+from mlxscore.stats.bootstrap import MIN_CLUSTERS, cluster_sums, draw_counts, resample_sums
+from mlxscore.stats.intervals import (
+    difference_interval,
+    effective_size,
+    share_interval,
+    sign_test,
+    wilson_interval,
+)
 
 
 def test_wilson_matches_the_published_interval():
@@ -16,10 +22,40 @@ def test_sign_test_matches_scipy(b, c):
     assert sign_test(b, c) == pytest.approx(binomtest(b, b + c).pvalue, rel=1e-9)
 
 
-def test_design_effect_is_the_size_of_clusters_whose_rows_agree():
-    hits = np.array([1.0, 0, 1, 1, 0])
-    assert design_effect(hits, np.ones(5)) == 1
-    assert design_effect(3 * hits, np.full(5, 3.0)) == 3
+def test_clusters_whose_rows_agree_count_once_each_with_students_allowance():
+    hits = np.arange(50) % 5 < 3
+    assert effective_size(hits, np.arange(50)) == 50
+    allowance = (t.ppf(0.975, 49) / norm.ppf(0.975)) ** 2
+    assert effective_size(hits.repeat(4), np.arange(200) // 4) == pytest.approx(50 / allowance)
+    assert effective_size(hits, np.arange(50) % 9) is None
+
+
+def test_a_difference_matches_bonett_and_prices_formula():
+    first, second = (26 + 1) / (100 + 2), (4 + 1) / (100 + 2)
+    spread = norm.ppf(0.975) * np.sqrt((first + second - (first - second) ** 2) / 102)
+    found = difference_interval(np.repeat([1.0, -1, 0], [26, 4, 70]), np.arange(100))
+    assert found == pytest.approx((first - second - spread, first - second + spread))
+
+
+@pytest.mark.parametrize("per_passage", [1, 2, 10])
+@pytest.mark.parametrize("accuracy", [0.25, 0.6, 0.97])
+@pytest.mark.parametrize("n", [24, 100, 600])
+def test_cells_and_paired_differences_cover_the_truth(n, accuracy, per_passage):
+    """Passages differ in how hard they are, and in how well they are translated."""
+    rng, runs, clusters = np.random.default_rng(0), 2000, np.arange(n) // per_passage
+    if clusters[-1] + 1 < MIN_CLUSTERS:
+        assert share_interval(np.ones(n), clusters) == (None, None)
+        return
+    truths = np.array([accuracy, accuracy - 0.05])
+    passage = rng.normal(size=(runs, 1, n)) + rng.normal(size=(runs, 2, n))
+    item = rng.normal(size=(runs, 1, n)) + rng.normal(size=(runs, 2, n))
+    right = (passage[..., clusters] + item) / 2 < norm.ppf(truths)[:, None]
+    cells = np.array([share_interval(run[0], clusters) for run in right.astype(float)])
+    gaps = np.array([difference_interval(run[0] - run[1], clusters) for run in right.astype(float)])
+    for (low, high), truth in ((cells.T, accuracy), (gaps.T, 0.05)):
+        assert ((low <= truth) & (truth <= high)).mean() >= 0.93
+        # Not by being vague: the width is near the estimate's true spread, but for a few clusters.
+        assert (high - low).mean() < 4.4 * ((low + high) / 2).std() + 4 / clusters[-1]
 
 
 def test_a_drawn_cluster_brings_all_of_its_rows():

@@ -1,8 +1,9 @@
 """Does scoring under every option order change a decision about the gap between two languages?"""
 
+from mlxscore.plans import Kind
 from mlxscore.studies.option_order.analysis import analyze
 from mlxscore.studies.option_order.design import Design
-from mlxscore.studies.option_order.plan import plan
-from mlxscore.studies.option_order.quick import quick_design
+from mlxscore.studies.option_order.published import plan
+from mlxscore.studies.option_order.report import html, summary
 
-__all__ = ["Design", "analyze", "plan", "quick_design"]
+KIND = Kind(Design, plan, analyze, summary, html)

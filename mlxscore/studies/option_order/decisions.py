@@ -1,16 +1,18 @@
 """Each rule applied under both endpoints, and what becomes of each decision."""
 
-import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
-from mlxscore.studies.option_order import bins
+from mlxscore.evals.choice.analysis import chances
+from mlxscore.evals.choice.estimates import Cell, Estimate, Key, Paired, Quantity, accuracy
+from mlxscore.evals.choice.outputs import Record, estimate_rows
+from mlxscore.studies.option_order import rules
 from mlxscore.studies.option_order.design import Design
-from mlxscore.studies.option_order.estimates import Estimate, Key, estimate
-from mlxscore.studies.option_order.quantities import Cell, Quantity, accuracy, quantities
+from mlxscore.studies.option_order.quantities import quantities
 from mlxscore.studies.option_order.reproduction import published_figures
+from mlxscore.studies.option_order.resampling import estimate
 
 ENDPOINTS = ("identity", "marginalised")
 
@@ -36,6 +38,12 @@ class Estimated:
     def published(self, quantity: Quantity) -> Estimate | None:
         return self.whole(quantity, "published") or self.figures.get(quantity)
 
+    def rows(self, method: str) -> list[Record]:
+        """For `estimates.csv`."""
+        published = {Key(q, "published"): p for q in self.quantities if (p := self.published(q))}
+        leading = estimate_rows(self.benchmark, {**self.estimates, **published}, method)
+        return [*leading, *estimate_rows(self.benchmark, self.clustered)]
+
 
 @dataclass(frozen=True)
 class Decision:
@@ -49,35 +57,19 @@ class Decision:
     weak_cells: Sequence[Cell] = ()  # not above the floor under the marginalised endpoint
 
 
-def estimate_benchmark(
-    design: Design, benchmark: str, items: pl.DataFrame, answers: pl.DataFrame
-) -> Estimated:
-    items, answers = items.filter(benchmark=benchmark), answers.filter(benchmark=benchmark)
-    answers = answers.join(items, on=["condition", "item_id"], how="semi")
-    wanted = quantities(design, benchmark)
-    sensitivity = {}
+def estimate_benchmark(design: Design, name: str, items: pl.DataFrame, paired: Paired) -> Estimated:
+    wanted, sensitivity = quantities(design, name), {}
     if design.intervals.method != "cluster":
-        sensitivity = estimate(
-            wanted,
-            items,
-            answers.filter(pl.col("endpoint").is_in(ENDPOINTS)),
-            design.intervals.model_copy(update={"method": "cluster"}),
-        )
-    options = {
-        condition: items.filter(condition=condition)["options"].to_numpy()
-        for condition in design.conditions_of(benchmark)
-    }
+        found = estimate(wanted, paired, design.intervals.model_copy(update={"method": "cluster"}))
+        sensitivity = {key: found[key] for key in found if key.endpoint in (*ENDPOINTS, "shift")}
     return Estimated(
-        benchmark,
+        name,
         wanted,
-        estimate(wanted, items, answers, design.intervals),
+        estimate(wanted, paired, design.intervals),
         sensitivity,
-        published_figures(design, benchmark, wanted),
-        planned={condition: len(counts) for condition, counts in options.items()},
-        chance={
-            condition: statistics.mean((1 / counts).tolist())
-            for condition, counts in options.items()
-        },
+        published_figures(design, name, wanted),
+        planned=dict(items.filter(benchmark=name)["condition"].value_counts().rows()),
+        chance=chances(design, items, name),
     )
 
 
@@ -95,7 +87,7 @@ def _questions(
     if not design.decides:
         return
     by_name = {(quantity.name, quantity.model): quantity for quantity in found}
-    for rule, names in bins.READS.items():
+    for rule, names in rules.READS.items():
         for model in design.models:
             if rule == "floor":
                 for condition in design.condition_roles.values():
@@ -148,7 +140,7 @@ def _label(
 ) -> str:
     values = [estimates[Key(quantity, endpoint)] for quantity in reads]
     chance = estimated.chance[reads[0].cells[0].condition]
-    return bins.label(rule, values, design.thresholds, chance)
+    return rules.label(rule, values, design.thresholds, chance)
 
 
 def _published_label(
@@ -167,9 +159,9 @@ def _published_label(
     known = {Key(q, "published"): found for q in reads if (found := estimated.published(q))}
     if len(known) == len(reads):
         implied = _label(design, estimated, rule, reads, known, "published")
-        return None if implied == bins.UNDETERMINED else implied
+        return None if implied == rules.UNDETERMINED else implied
     # Whoever published a recovery had found a gap to recover.
     if rule == "assist" and (recovery := estimated.figures.get(subject)):
         assert recovery.value is not None
-        return bins.recovery_label(recovery.value, design.thresholds)
+        return rules.recovery_label(recovery.value, design.thresholds)
     return None

@@ -1,104 +1,156 @@
-"""The design of an option-order study: all that is settled before any scoring."""
+"""The study's design: a multiple-choice run with roles, thresholds and published results."""
 
 from collections import Counter
-from collections.abc import Iterable
-from typing import Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from mlxscore import plans
-from mlxscore.items import AnswerFormat, Continuation, Orders
-from mlxscore.plans import Dtype, Location, ModelSpec, Section
-from mlxscore.studies.option_order.rules import Published, Rules, Thresholds
+from mlxscore.evals.choice import design as choice
+from mlxscore.evals.choice.design import require
+from mlxscore.plans import Location, ModelSpec, Section
+from mlxscore.studies.thresholds import Origin, Threshold
 
-ModelRole = Literal["base", "continued", "transplanted"]
-ConditionRole = Literal["source", "target", "source_swapped", "target_swapped", "assisted"]
-
+Edge = Threshold[Annotated[float, Field(ge=0, le=1)]]
 # The role of the model that a rule about a contrast is filed under.
-_SUBJECTS = {
-    "narrowing": "continued",
-    "target_access": "continued",
-    "erosion": "continued",
-    "transplant": "transplanted",
+_SUBJECTS = dict.fromkeys(("narrowing", "target_access", "erosion"), "continued")
+_SUBJECTS["transplant"] = "transplanted"
+
+LABELS = {
+    "floor": ("floor", "above_floor"),
+    "gap_sign": ("positive", "reversed", "not_detected"),
+    "gap_size": ("small", "moderate", "large"),
+    "narrowing": ("narrows", "widens", "no_detected_change"),
+    "target_access": ("gain", "loss", "no_detected_gain"),
+    "erosion": ("no_narrowing", "mixed", "access", "erosion", "unattributed"),
+    "transplant": ("narrower", "wider", "no_detected_change"),
+    "scaffold": ("format_neutral", "format_sensitive"),
+    "assist": ("undefined", "comprehension_dominant", "mixed", "not_comprehension"),
 }
 
 
 class Model(ModelSpec):
-    role: ModelRole | None = None  # its place in the contrasts
+    role: Literal["base", "continued", "transplanted"] | None = None  # its place in the contrasts
 
 
-class Benchmark(Section):
-    # By language: a file, a folder, a glob or `hf://datasets/OWNER/NAME@REVISION/PATH`.
-    sources: dict[str, Location] = Field(min_length=1)
-    shots_from: dict[str, Location] = Field(default={})  # by language; else from the source
-    columns: dict[str, str] = Field(default={})  # a field, such as `question`, to its column
-    answer_format: AnswerFormat | None = None
-    sample: PositiveInt | None = None  # pairs drawn before any is dropped; None takes all
-    limit: PositiveInt | None = None  # stop drawing once this many pairs are kept
-    seed: int = 42
-    exclusions: Location | None = None  # a JSON object from item id to reason
-    audit: bool = True  # if false, the exclusions are a frozen list and nothing else is dropped
-    expected_count: PositiveInt | None = None  # pairs left after dropping
+class Condition(choice.Condition):
+    role: Literal["source", "target", "source_swapped", "target_swapped", "assisted"] | None = None
 
 
-class Template(Section):
-    """A prompt with the fields `{passage}`, `{question}` and `{options}`.
-
-    The line with `{passage}` is left out for an item that has none, and the line with `{options}`
-    for the `text` continuation. What follows `{options}` is the answer cue.
-    """
-
-    prompt: str
-    option: str = "{letter}. {option}"  # `{options}` is one such line per slot
-
-
-ENGLISH = Template(prompt="Passage: {passage}\nQuestion: {question}\n{options}\nAnswer:")
-
-
-class Rendering(Section):
-    language: str  # a key of each benchmark's `sources`
-    template: str  # a key of `templates`
-
-
-class Condition(Rendering):
-    role: ConditionRole | None = None  # its place in the decisions
-    # Shown first, without its answer cue and followed by a blank line. Its options rotate too.
-    assist: Rendering | None = None
-
-    @property
-    def renderings(self) -> tuple[Rendering, ...]:
-        return (self.assist, self) if self.assist else (self,)
-
-
-class Intervals(Section):
+class Intervals(plans.Intervals):
     method: Literal["cluster", "published"] = "cluster"
-    draws: int = Field(default=10_000, ge=1_000, le=100_000)  # of clusters
+    # False takes percentile bootstraps for differences, which are too narrow on few clusters.
+    corrected: bool = True
     pair_draws: int = Field(default=2_000, ge=1_000, le=100_000)  # for the published method
-    seed: NonNegativeInt = 42
 
 
-class Design(plans.Design):
+class Thresholds(Section):
+    gap_moderate: Edge = Edge(value=0.05, origin="assumed")
+    gap_large: Edge = Edge(value=0.10, origin="assumed")
+    scaffold_sensitive: Edge = Edge(value=0.03, origin="stated")
+    assist_mixed: Edge = Edge(value=0.30, origin="assumed")
+    assist_dominant: Edge = Edge(value=0.70, origin="published")
+    kill_criterion: Edge = Edge(value=0.01, origin="stated")
+
+    @model_validator(mode="after")
+    def _edges_ascend(self) -> Self:
+        for lower, upper in (("gap_moderate", "gap_large"), ("assist_mixed", "assist_dominant")):
+            if getattr(self, lower).value > getattr(self, upper).value:
+                raise ValueError(f"{lower} is above {upper}. Swap or correct them.")
+        return self
+
+
+class Rules(Section):
+    """Where the form of each rule comes from."""
+
+    floor: Origin = "assumed"
+    gap_sign: Origin = "assumed"
+    gap_size: Origin = "assumed"
+    narrowing: Origin = "assumed"
+    target_access: Origin = "assumed"
+    erosion: Origin = "assumed"
+    transplant: Origin = "assumed"
+    scaffold: Origin = "published"
+    assist: Origin = "assumed"
+    intervals: Origin = "assumed"
+    prompts: Origin = "assumed"
+
+
+class Figure(Section):
+    benchmark: str
+    model: str  # for a contrast, the later model of the two
+
+
+class Counts(Figure):
+    """Pairs answered rightly under the identity order."""
+
+    n: PositiveInt
+    source: NonNegativeInt
+    target: NonNegativeInt
+    source_only: NonNegativeInt
+    target_only: NonNegativeInt
+
+    @model_validator(mode="after")
+    def _add_up(self) -> Self:
+        both = self.source - self.source_only
+        if (
+            both < 0
+            or both != self.target - self.target_only
+            or self.source + self.target_only > self.n
+        ):
+            raise ValueError(
+                "These counts do not add up: source - source_only must equal target - target_only, "
+                "and source + target_only cannot exceed n."
+            )
+        return self
+
+
+class Recovery(Figure):
+    """`gain / gap`, both counted in pairs."""
+
+    n: PositiveInt
+    gain: int
+    gap: PositiveInt
+
+
+class Label(Figure):
+    rule: str
+    condition: str | None = None  # for the floor rule, which is about one cell
+    label: str
+
+    @model_validator(mode="after")
+    def _is_a_label(self) -> Self:
+        if self.rule not in LABELS:
+            raise ValueError(f"There is no rule {self.rule!r}. Use one of: {', '.join(LABELS)}.")
+        if self.label not in LABELS[self.rule]:
+            raise ValueError(
+                f"{self.rule} has no label {self.label!r}. "
+                f"Use one of: {', '.join(LABELS[self.rule])}."
+            )
+        return self
+
+
+class Published(Section):
+    """Identity-order results that the rescored identity order has to reproduce."""
+
+    counts: tuple[Counts, ...] = ()
+    recoveries: tuple[Recovery, ...] = ()
+    labels: tuple[Label, ...] = ()
+    scores: tuple[Location, ...] = ()  # files of score rows
+    tags: dict[str, str] = Field(default={})  # a row's `tag` to its model, where the names differ
+
+
+class Design(choice.Design):
     study: Literal["option-order"] = "option-order"
     caveat: str = ""  # shown with the results
-    models: dict[str, Model] = Field(min_length=1)
-    dtype: Dtype = "float32"
-    benchmarks: dict[str, Benchmark] = Field(min_length=1)
-    templates: dict[str, Template] = Field(default={"en": ENGLISH})
-    conditions: dict[str, Condition] = Field(min_length=1)
-    orders: Orders = "cyclic"
-    continuation: Continuation = "letter"
-    chat: bool = False
-    shots: NonNegativeInt = 0
-    fillers: tuple[str, ...] = ("N/A", "", "[MASK]")  # of the content-free prompts
+    models: Mapping[str, Model] = Field(min_length=1)
+    conditions: Mapping[str, Condition] = Field(min_length=1)
+    fillers: tuple[str, ...] = ("N/A", "", "[MASK]")
     intervals: Intervals = Intervals()
     thresholds: Thresholds = Thresholds()
     rules: Rules = Rules()
     published: Published = Published()
-
-    @property
-    def scored_orders(self) -> Orders:
-        """A prompt that shows no options has one order."""
-        return "identity" if self.continuation == "text" else self.orders
 
     @property
     def model_roles(self) -> dict[str, str]:
@@ -113,36 +165,20 @@ class Design(plans.Design):
         """Decisions are about roles, so a design without any gives estimates alone."""
         return bool(self.condition_roles)
 
-    def conditions_of(self, benchmark: str) -> dict[str, Condition]:
-        """The conditions whose languages the benchmark has."""
-        sources = self.benchmarks[benchmark].sources
-        return {
-            name: condition
-            for name, condition in self.conditions.items()
-            if all(rendering.language in sources for rendering in condition.renderings)
-        }
+    def must_pair(self, benchmark: str) -> bool:
+        return self.decides or super().must_pair(benchmark)
 
     @model_validator(mode="after")
-    def _names_exist(self) -> Self:
-        languages = [name for each in self.benchmarks.values() for name in each.sources]
-        for name, condition in self.conditions.items():
-            for rendering in condition.renderings:
-                _require(f"conditions.{name}", "template", rendering.template, self.templates)
-                _require(f"conditions.{name}", "language", rendering.language, languages)
-        for name, benchmark in self.benchmarks.items():
-            if not self.conditions_of(name):
-                raise ValueError(f"No condition uses benchmarks.{name}. Add one, or remove it.")
-            for language in benchmark.shots_from:
-                _require(f"benchmarks.{name}.shots_from", "language", language, benchmark.sources)
+    def _published_names_exist(self) -> Self:
         for model in self.published.tags.values():
-            _require("published.tags", "model", model, self.models)
+            require("published.tags", "model", model, self.models)
         for figure in (*self.published.counts, *self.published.recoveries, *self.published.labels):
-            _require("published", "model", figure.model, self.models)
-            _require("published", "benchmark", figure.benchmark, self.benchmarks)
+            require("published", "model", figure.model, self.models)
+            require("published", "benchmark", figure.benchmark, self.benchmarks)
         for given in self.published.labels:
             if given.rule == "floor":
                 where, cells = "A published floor label", self.condition_roles.values()
-                _require(where, "condition", given.condition or "", cells)
+                require(where, "condition", given.condition or "", cells)
             if (role := _SUBJECTS.get(given.rule)) and self.model_roles.get(role) != given.model:
                 raise ValueError(
                     f"A published {given.rule} label names the model {given.model!r}. "
@@ -170,11 +206,3 @@ class Design(plans.Design):
                         "which has a role. Add the source, or remove the role."
                     )
         return self
-
-
-def _require(where: str, kind: str, name: str, known: Iterable[str]) -> None:
-    if name not in known:
-        raise ValueError(
-            f"{where} names the {kind} {name!r}, which the design does not have. "
-            f"Use one of: {', '.join(dict.fromkeys(known))}."
-        )

@@ -1,15 +1,14 @@
 """The study's outcome and kill criterion, as `results.json` gives them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
-from typing import Any
 
+import polars as pl
+
+from mlxscore.evals.choice.estimates import Estimate, Key
+from mlxscore.evals.choice.outputs import Record, estimate_record, quantity_record
 from mlxscore.studies.option_order import wording
 from mlxscore.studies.option_order.decisions import ENDPOINTS, Decision, Estimated, decide
-from mlxscore.studies.option_order.design import Design
-from mlxscore.studies.option_order.estimates import Estimate, Key
-from mlxscore.studies.option_order.quantities import Quantity
-from mlxscore.studies.option_order.rules import LABELS
+from mlxscore.studies.option_order.design import LABELS, Design
 
 # The study takes the first that any decision has. A correction outranks weak cells elsewhere.
 OUTCOMES = (
@@ -25,8 +24,6 @@ _THRESHOLDS = {
     "scaffold": ("scaffold_sensitive",),
     "assist": ("assist_mixed", "assist_dominant"),
 }
-
-Record = dict[str, Any]
 
 
 def verdict(design: Design, benchmarks: Sequence[Estimated], registered: bool) -> Record:
@@ -65,19 +62,19 @@ def verdict(design: Design, benchmarks: Sequence[Estimated], registered: bool) -
     }
 
 
-def estimate_record(estimate: Estimate) -> Record:
-    fields = asdict(estimate)
-    value = fields.pop("value")
-    return {"n": fields.pop("n"), "estimate": None if value is None else float(value), **fields}
-
-
-def quantity_record(benchmark: str, quantity: Quantity) -> Record:
-    return {
-        "benchmark": benchmark,
-        "quantity": quantity.name,
-        "model": quantity.model,
-        "condition": quantity.condition,
-    }
+def decisions_table(decisions: Sequence[Record]) -> pl.DataFrame:
+    endpoints = ("published", "identity", "marginalised")
+    return pl.DataFrame(
+        [
+            {name: each[name] for name in ("benchmark", "rule", "model", "condition", "outcome")}
+            | {f"{e}_label": each["labels"].get(e) for e in endpoints}
+            | {f"{e}_estimate": each["estimates"].get(e, {}).get("estimate") for e in endpoints}
+            | {f"{e}_clustered_label": each["clustered_labels"].get(e) for e in endpoints[1:]}
+            | {"edge": each["edge"], "correction": each["correction"]}
+            for each in decisions
+        ],
+        infer_schema_length=None,
+    )
 
 
 def _describe(design: Design, estimated: Estimated, decision: Decision) -> Record:
@@ -131,7 +128,7 @@ def _assumptions(design: Design, rules: Sequence[str]) -> list[Record]:
     origins, thresholds = dict(design.rules), dict(design.thresholds)
     settings = {rule: wording.edge(design, rule) for rule in rules}
     if design.intervals.method == "cluster":
-        settings["intervals"] = f"cluster bootstrap, {design.intervals.draws:,} draws"
+        settings["intervals"] = "clustered by passage"
     elif {"narrowing", "target_access", "transplant"} & set(rules):
         settings["intervals"] = f"for contrasts, {design.intervals.pair_draws:,} draws of pairs"
     settings["prompts"] = f"the design's templates, with the {design.continuation} continuation"

@@ -1,15 +1,21 @@
 """Reading published identity-order score rows, which serve only as a reproduction check."""
 
+from dataclasses import replace
 from pathlib import Path
 from string import ascii_uppercase
 
 import polars as pl
 
 from mlxscore.errors import MlxscoreError
+from mlxscore.evals.choice import KIND as CHOICE
+from mlxscore.evals.choice.tables import ITEM, schema
 from mlxscore.items import Table, read_table
+from mlxscore.plans import Input, Plan
+from mlxscore.storage import json_digest
 from mlxscore.studies.option_order.design import Design
-from mlxscore.studies.option_order.tables import CELL, PUBLISHED
 
+# "published": others' identity-order scores, one row per cell and item. Absent if there are none.
+PUBLISHED = schema(ITEM, gold=pl.Int32, predicted=pl.Int32, logprobs=pl.List(pl.Float64))
 _COLUMNS = ("tag", "benchmark", "pair_id", "lang", "gold", "pred", "logprobs")
 _KINDS = {
     "source": "baseline",
@@ -18,6 +24,22 @@ _KINDS = {
     "target_swapped": "xscaffold",
     "assisted": "assist",
 }
+
+
+def plan(design: Design, root: Path) -> Plan:
+    """The evaluation's plan, and the published rows."""
+    general, (rows, notes) = CHOICE.plan(design, root), read_published(design, root)
+    if rows.is_empty():
+        return general
+    return replace(
+        general,
+        inputs=[
+            *general.inputs,
+            Input("published scores", "published scores", json_digest(rows.rows())),
+        ],
+        tables={**general.tables, "published": rows},
+        notes=[*general.notes, *notes],
+    )
 
 
 def read_published(design: Design, root: Path) -> tuple[pl.DataFrame, list[str]]:
@@ -42,10 +64,9 @@ def read_published(design: Design, root: Path) -> tuple[pl.DataFrame, list[str]]
                 f"{name}: {unused} rows are of cells that the design lacks, and are unused."
             )
         frames.append(placed.select(PUBLISHED.names()))
-    key = [*CELL, "item_id"]
-    published = pl.concat(frames).unique([*key, "gold", "predicted"], keep="first").sort(key)
+    published = pl.concat(frames).unique([*ITEM, "gold", "predicted"], keep="first").sort(ITEM)
     # A baseline may be published twice, by two runs. If they differ, either choice is arbitrary.
-    repeated = published.filter(pl.struct(key).is_duplicated())
+    repeated = published.filter(pl.struct(ITEM).is_duplicated())
     if not repeated.is_empty():
         model, _, condition, item_id = repeated.row(0)[:4]
         raise MlxscoreError(

@@ -5,13 +5,11 @@ from fractions import Fraction
 
 import polars as pl
 
-from mlxscore.stats.intervals import paired_interval, wilson_interval
-from mlxscore.studies.option_order.design import Design
-from mlxscore.studies.option_order.endpoints import ITEM
-from mlxscore.studies.option_order.estimates import Estimate
-from mlxscore.studies.option_order.quantities import Cell, Quantity
-from mlxscore.studies.option_order.rules import Counts
-from mlxscore.studies.option_order.tables import CELL
+from mlxscore.evals.choice.estimates import Cell, Estimate, Quantity
+from mlxscore.evals.choice.tables import CELL, ITEM
+from mlxscore.stats.intervals import wilson_interval
+from mlxscore.studies.option_order.design import Counts, Design
+from mlxscore.studies.option_order.resampling import wald_interval
 
 
 def published_figures(
@@ -42,13 +40,12 @@ def published_figures(
 
 def _from_counts(quantity: Quantity, counts: dict[str, Counts], right: dict[Cell, int]) -> Estimate:
     share = {cell: Fraction(right[cell], counts[cell.model].n) for cell in quantity.cells}
-    (term,) = quantity.terms
-    value = Fraction(sum(share[c] for c in term.plus) - sum(share[c] for c in term.minus))
+    value = Fraction(sum(share[c] for c in quantity.plus) - sum(share[c] for c in quantity.minus))
     own = counts[quantity.model]
     if quantity.name == "accuracy":
         return Estimate(own.n, value, *wilson_interval(float(value), own.n))
     if quantity.name == "gap":
-        return Estimate(own.n, value, *paired_interval(own.source_only, own.target_only, own.n))
+        return Estimate(own.n, value, *wald_interval(own.source_only, own.target_only, own.n))
     return Estimate(own.n, value)  # a contrast's interval needs the items
 
 

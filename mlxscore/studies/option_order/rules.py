@@ -1,129 +1,86 @@
-"""The part of a design that decisions rest on: thresholds, origins and published results."""
+"""The rules that turn estimates into labels. Each serves both endpoints; the first match wins."""
 
+from collections.abc import Sequence
 from fractions import Fraction
-from typing import Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from mlxscore.evals.choice.estimates import Estimate
+from mlxscore.studies.option_order.design import Thresholds
 
-from mlxscore.plans import Location, Section
+UNDETERMINED = "undetermined"  # the rule needs an interval, and there is none
 
-# Stated in the study's proposal, published with the original results, or assumed by this design.
-Origin = Literal["stated", "published", "assumed"]
+# The quantities that each rule reads. The first is the one that it is about.
+READS = {
+    "floor": ("accuracy",),
+    "gap_sign": ("gap",),
+    "gap_size": ("gap",),
+    "narrowing": ("pretraining_gap",),
+    "target_access": ("pretraining_target",),
+    "erosion": ("pretraining_gap", "pretraining_target", "pretraining_source"),
+    "transplant": ("transplant_gap",),
+    "scaffold": ("scaffold_change",),
+    "assist": ("assist_recovery", "gap"),
+}
 
-LABELS = {
-    "floor": ("floor", "above_floor"),
+# Rules that ask whether the interval lies above zero, below it, or neither.
+_BY_SIGN = {
     "gap_sign": ("positive", "reversed", "not_detected"),
-    "gap_size": ("small", "moderate", "large"),
-    "narrowing": ("narrows", "widens", "no_detected_change"),
+    "narrowing": ("widens", "narrows", "no_detected_change"),
     "target_access": ("gain", "loss", "no_detected_gain"),
-    "erosion": ("no_narrowing", "mixed", "access", "erosion", "unattributed"),
-    "transplant": ("narrower", "wider", "no_detected_change"),
-    "scaffold": ("format_neutral", "format_sensitive"),
-    "assist": ("undefined", "comprehension_dominant", "mixed", "not_comprehension"),
+    "transplant": ("wider", "narrower", "no_detected_change"),
 }
 
 
-class Threshold(Section):
-    value: float = Field(ge=0, le=1)
-    origin: Origin
-
-    @property
-    def exact(self) -> Fraction:
-        """The decimal as written, so that 18 of 600 is on the edge 0.03 and not beside it."""
-        return Fraction(str(self.value))
-
-
-class Thresholds(Section):
-    gap_moderate: Threshold = Threshold(value=0.05, origin="assumed")
-    gap_large: Threshold = Threshold(value=0.10, origin="assumed")
-    scaffold_sensitive: Threshold = Threshold(value=0.03, origin="stated")
-    assist_mixed: Threshold = Threshold(value=0.30, origin="assumed")
-    assist_dominant: Threshold = Threshold(value=0.70, origin="published")
-    kill_criterion: Threshold = Threshold(value=0.01, origin="stated")
-
-    @model_validator(mode="after")
-    def _edges_ascend(self) -> Self:
-        for lower, upper in (("gap_moderate", "gap_large"), ("assist_mixed", "assist_dominant")):
-            if getattr(self, lower).value > getattr(self, upper).value:
-                raise ValueError(f"{lower} is above {upper}. Swap or correct them.")
-        return self
+def label(rule: str, estimates: Sequence[Estimate], thresholds: Thresholds, chance: float) -> str:
+    """Apply a rule to estimates of the quantities that it reads."""
+    first = estimates[0]
+    if rule in _BY_SIGN:
+        return _by_sign(rule, first)
+    if rule == "floor":
+        if first.low is None:
+            return UNDETERMINED
+        return "floor" if first.low <= chance else "above_floor"
+    if rule == "erosion":
+        return _erosion(*estimates)
+    if rule == "assist":
+        return _assist(first, estimates[1], thresholds)
+    assert first.value is not None
+    if rule == "scaffold":
+        neutral = first.value < thresholds.scaffold_sensitive.exact
+        return "format_neutral" if neutral else "format_sensitive"
+    if first.value < thresholds.gap_moderate.exact:
+        return "small"
+    return "moderate" if first.value < thresholds.gap_large.exact else "large"
 
 
-class Rules(Section):
-    """Where the form of each rule comes from."""
-
-    floor: Origin = "assumed"
-    gap_sign: Origin = "assumed"
-    gap_size: Origin = "assumed"
-    narrowing: Origin = "assumed"
-    target_access: Origin = "assumed"
-    erosion: Origin = "assumed"
-    transplant: Origin = "assumed"
-    scaffold: Origin = "published"
-    assist: Origin = "assumed"
-    intervals: Origin = "assumed"
-    prompts: Origin = "assumed"
+def recovery_label(recovery: Fraction, thresholds: Thresholds) -> str:
+    """The assist rule, once there is a gap to recover."""
+    if recovery >= thresholds.assist_dominant.exact:
+        return "comprehension_dominant"
+    return "mixed" if recovery > thresholds.assist_mixed.exact else "not_comprehension"
 
 
-class Figure(Section):
-    benchmark: str
-    model: str  # for a contrast, the later model of the two
+def _by_sign(rule: str, estimate: Estimate) -> str:
+    above, below, neither = _BY_SIGN[rule]
+    if estimate.low is None or estimate.high is None:
+        return UNDETERMINED
+    if estimate.low > 0:
+        return above
+    return below if estimate.high < 0 else neither
 
 
-class Counts(Figure):
-    """Pairs answered rightly under the identity order."""
-
-    n: PositiveInt
-    source: NonNegativeInt
-    target: NonNegativeInt
-    source_only: NonNegativeInt
-    target_only: NonNegativeInt
-
-    @model_validator(mode="after")
-    def _add_up(self) -> Self:
-        both = self.source - self.source_only
-        if (
-            both < 0
-            or both != self.target - self.target_only
-            or self.source + self.target_only > self.n
-        ):
-            raise ValueError(
-                "These counts do not add up: source - source_only must equal target - target_only, "
-                "and source + target_only cannot exceed n."
-            )
-        return self
+def _erosion(gap: Estimate, target: Estimate, source: Estimate) -> str:
+    if gap.high is None or target.low is None or source.high is None:
+        return UNDETERMINED
+    if gap.high >= 0:
+        return "no_narrowing"
+    if target.low > 0:
+        return "mixed" if source.high < 0 else "access"
+    return "erosion" if source.high < 0 else "unattributed"
 
 
-class Recovery(Figure):
-    """`gain / gap`, both counted in pairs."""
-
-    n: PositiveInt
-    gain: int
-    gap: PositiveInt
-
-
-class Label(Figure):
-    rule: str
-    condition: str | None = None  # for the floor rule, which is about one cell
-    label: str
-
-    @model_validator(mode="after")
-    def _is_a_label(self) -> Self:
-        if self.rule not in LABELS:
-            raise ValueError(f"There is no rule {self.rule!r}. Use one of: {', '.join(LABELS)}.")
-        if self.label not in LABELS[self.rule]:
-            raise ValueError(
-                f"{self.rule} has no label {self.label!r}. "
-                f"Use one of: {', '.join(LABELS[self.rule])}."
-            )
-        return self
-
-
-class Published(Section):
-    """Identity-order results that the rescored identity order has to reproduce."""
-
-    counts: tuple[Counts, ...] = ()
-    recoveries: tuple[Recovery, ...] = ()
-    labels: tuple[Label, ...] = ()
-    scores: tuple[Location, ...] = ()  # files of score rows
-    tags: dict[str, str] = Field(default={})  # a row's `tag` to its model, where the names differ
+def _assist(recovery: Estimate, gap: Estimate, thresholds: Thresholds) -> str:
+    if gap.low is None:
+        return UNDETERMINED
+    if gap.low <= 0 or recovery.value is None:
+        return "undefined"
+    return recovery_label(recovery.value, thresholds)

@@ -1,10 +1,9 @@
 """Decisions and their rules in plain words."""
 
-from mlxscore.studies.option_order.bins import UNDETERMINED
+from mlxscore.evals.choice.estimates import Estimate, Key, Quantity
 from mlxscore.studies.option_order.decisions import Decision, Estimated
 from mlxscore.studies.option_order.design import Design
-from mlxscore.studies.option_order.estimates import Estimate, Key
-from mlxscore.studies.option_order.quantities import Quantity
+from mlxscore.studies.option_order.rules import UNDETERMINED
 
 _GAP = "the {source} − {target} gap of {model}"
 _CHANGE = "continued pretraining ({earlier} to {model})"

@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from mlxscore.errors import MlxscoreError
+from mlxscore.evals.likelihood.metrics import METRICS
 from mlxscore.plans import Analysis, Evidence
 from mlxscore.studies.reference_likelihood.anchor import registered_sesoi
 from mlxscore.studies.reference_likelihood.checks import arm_means, checks, gate, own_minus_sibling
@@ -19,7 +20,6 @@ from mlxscore.studies.reference_likelihood.hypothesis import (
     read_h1,
 )
 from mlxscore.studies.reference_likelihood.scores import (
-    METRICS,
     PRIMARY,
     SECONDARY,
     SENSITIVITY,
@@ -39,9 +39,7 @@ VERDICTS = (
 )
 
 
-def analyze_study(
-    design: Design, evidence: Evidence, committed_sesoi: Mapping[str, Any] | None
-) -> Analysis:
+def analyze(design: Design, evidence: Evidence) -> Analysis:
     runs = scored_runs(evidence)
     summaries, tables = _gates(design, [run for run in runs if run.complete])
     fraction = design.thresholds.planted_fraction.value
@@ -49,7 +47,7 @@ def analyze_study(
         name: checks([run for run in summaries if run["organization"] == name], fraction)
         for name in design.organizations
     }
-    margins, reasons = _margins(design, runs, evidence.registered, committed_sesoi)
+    margins, reasons = _margins(design, runs, evidence.registered, evidence.sesoi)
     halt = _halt(runs, checked)
 
     def read(organization: str, metric: str) -> Reading:

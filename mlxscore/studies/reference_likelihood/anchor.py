@@ -11,6 +11,7 @@ from statistics import fmean
 from typing import Any
 
 from mlxscore.errors import MlxscoreError
+from mlxscore.evals.likelihood.plan import frame_digest
 from mlxscore.plans import Evidence
 from mlxscore.storage import require_known_format
 from mlxscore.studies.reference_likelihood.design import Design
@@ -20,7 +21,6 @@ from mlxscore.studies.reference_likelihood.scores import (
     PRIMARY,
     SECONDARY,
     ScoredRun,
-    frame_digest,
     scored_runs,
 )
 

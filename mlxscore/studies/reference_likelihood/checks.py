@@ -5,15 +5,9 @@ from typing import Any
 
 import polars as pl
 
+from mlxscore.evals.likelihood.metrics import BASE, METRICS
 from mlxscore.stats.means import clustered_means
-from mlxscore.studies.reference_likelihood.scores import (
-    BASE,
-    IS_SIBLING,
-    METRICS,
-    PRIMARY,
-    SECONDARY,
-    ScoredRun,
-)
+from mlxscore.studies.reference_likelihood.scores import IS_SIBLING, PRIMARY, SECONDARY, ScoredRun
 
 GATE = ("fail", "mixed", "pass")  # by the number of halves whose binding interval is above 0
 

@@ -1,24 +1,18 @@
 """The design of a reference-likelihood study: all that is settled before any score is read."""
 
 from collections import Counter
-from typing import Annotated, Generic, Literal, Self, TypeVar
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from mlxscore import plans
-from mlxscore.plans import Dtype, Location, ModelSpec, Section
+from mlxscore.plans import Dtype, Intervals, Location, ModelSpec, Section
+from mlxscore.studies.thresholds import Threshold
 
 HALVES = ("a", "b")
 
-Value = TypeVar("Value")
 Share = Annotated[float, Field(gt=0, le=1)]
 RunCount = Annotated[int, Field(ge=2)]
-
-
-class Threshold(Section, Generic[Value]):
-    value: Value
-    # Stated in the study's proposal, published with its results, or assumed by this design.
-    origin: Literal["stated", "published", "assumed"]
 
 
 class Thresholds(Section):
@@ -34,11 +28,6 @@ class Thresholds(Section):
         if self.min_runs.value > self.max_runs.value:
             raise ValueError("min_runs is above max_runs. Swap or correct them.")
         return self
-
-
-class Intervals(Section):
-    draws: int = Field(default=10_000, ge=1_000, le=100_000)
-    seed: NonNegativeInt = 42  # a result file's own `bootstrap_seed` seeds its gate
 
 
 class Half(Section):
@@ -91,7 +80,7 @@ class Design(plans.Design):
     generate_tokens: PositiveInt = 256
     columns: dict[str, str] = Field(default={})  # a field, such as `prompt`, to its column
     runs: tuple[Run, ...] = Field(min_length=1)  # in registered order
-    intervals: Intervals = Intervals()
+    intervals: Intervals = Intervals()  # a result file's own `bootstrap_seed` seeds its gate
     thresholds: Thresholds = Thresholds()
 
     @property

@@ -6,22 +6,18 @@ from pathlib import Path
 import polars as pl
 
 from mlxscore.errors import MlxscoreError
+from mlxscore.evals.likelihood.metrics import BASE
+from mlxscore.evals.likelihood.plan import frame_digest, prompts_of
 from mlxscore.items import read_examples
 from mlxscore.plans import Input, Job, Plan
-from mlxscore.requests import Prompt
 from mlxscore.stats.bootstrap import MIN_CLUSTERS
 from mlxscore.storage import json_digest
 from mlxscore.studies.reference_likelihood.design import Design, Run
 from mlxscore.studies.reference_likelihood.result_file import read_result_file
-from mlxscore.studies.reference_likelihood.scores import BASE, adapter_arm, frame_digest
+from mlxscore.studies.reference_likelihood.scores import adapter_arm
 
 
-def prompts_of(examples: pl.DataFrame, source: str) -> list[Prompt]:
-    rows = examples.select("id", "prompt", "reference").iter_rows()
-    return [Prompt(f"example {id} of {source}", text, (reference,)) for id, text, reference in rows]
-
-
-def plan_study(design: Design, root: Path) -> Plan:
+def plan(design: Design, root: Path) -> Plan:
     jobs: list[Job] = []
     inputs: list[Input] = []
     notes: list[str] = []

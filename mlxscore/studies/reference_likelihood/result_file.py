@@ -12,15 +12,10 @@ from pydantic import BaseModel, Field, FiniteFloat, NonNegativeInt, PositiveInt,
 from typing_extensions import TypedDict
 
 from mlxscore.errors import MlxscoreError
+from mlxscore.evals.likelihood.metrics import BASE, PER_TOKEN
 from mlxscore.items import read_text
 from mlxscore.studies.reference_likelihood.design import HALVES, Run
-from mlxscore.studies.reference_likelihood.scores import (
-    BASE,
-    PER_TOKEN,
-    PRIMARY,
-    SCHEMA,
-    adapter_arm,
-)
+from mlxscore.studies.reference_likelihood.scores import PRIMARY, SCHEMA, adapter_arm
 
 PLANT = re.compile(r"-plant[a-z]*([01](?:\.\d+)?)\b")
 TEST_WINDOW = "-> test"

@@ -4,12 +4,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from mlxscore.evals.likelihood.metrics import METRICS, PER_TOKEN
 from mlxscore.plans import Evidence
-from mlxscore.storage import json_digest
 
-PRIMARY, SECONDARY, SENSITIVITY = METRICS = ("logprob_per_token", "exact_match", "logprob")
-PER_TOKEN = (pl.col("logprob") / pl.col("tokens")).alias(PRIMARY)
-BASE = "base"
+PRIMARY, SECONDARY, SENSITIVITY = METRICS
 
 # `trained` is the half that an adapter learnt from, `half` the one it is evaluated on.
 SCHEMA = pl.Schema(
@@ -67,7 +65,3 @@ def scored_runs(evidence: Evidence) -> list[ScoredRun]:
 
 def adapter_arm(trained: str, seed: int) -> str:
     return f"{trained}-s{seed}"
-
-
-def frame_digest(frame: pl.DataFrame) -> str:
-    return json_digest(frame.to_dict(as_series=False))

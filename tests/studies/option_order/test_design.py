@@ -1,7 +1,6 @@
 import pytest
 
-from mlxscore.errors import MlxscoreError
-from mlxscore.studies.option_order import Design, quick_design
+from mlxscore.studies.option_order import Design
 from tests.studies.option_order.simulated import design_of, shipped_design
 
 LABEL = {"benchmark": "quiz", "model": "base"}
@@ -30,21 +29,3 @@ def test_the_shipped_design_spells_out_the_defaults_and_survives_the_manifest():
 def test_a_design_that_contradicts_itself_is_refused(keys, message):
     with pytest.raises(ValueError, match=message):
         design_of([("base", "en")], **keys)
-
-
-def test_named_items_are_paired_and_unnamed_ones_are_not():
-    named = quick_design(["a/m", "b/m"], ["en=x.csv", "pl=y.csv"], shots=2, shots_from="d.csv")
-    assert list(named.models) == ["a/m", "b/m"] and not named.decides
-    assert named.benchmarks["items"].shots_from == {"en": "d.csv", "pl": "d.csv"}
-    assert list(named.conditions_of("items")) == ["en", "pl"]
-    unnamed = quick_design(["a/m"], ["dir/x.csv", "dir/y.csv"])
-    assert {b: list(unnamed.conditions_of(b)) for b in unnamed.benchmarks} == {
-        "x": ["x"],
-        "y": ["y"],
-    }
-
-
-@pytest.mark.parametrize("items", [["en=x.csv", "en=y.csv"], ["x.csv", "x.csv"]])
-def test_a_repeat_is_refused(items):
-    with pytest.raises(MlxscoreError, match="twice"):
-        quick_design(["m"], items)

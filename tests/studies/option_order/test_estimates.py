@@ -1,12 +1,8 @@
-import numpy as np
 import polars as pl
 import pytest
-from scipy.stats import binomtest, norm
+from scipy.stats import binomtest
 
 from mlxscore.report import csv_bytes
-from mlxscore.stats.intervals import paired_interval
-from mlxscore.studies.option_order import estimates
-from mlxscore.studies.option_order.quantities import quantities
 from tests.studies.option_order.simulated import (
     analysed,
     decision,
@@ -57,35 +53,11 @@ def test_the_shipped_counts_give_the_published_gaps_intervals_and_tests():
     assert "quiz/narrowing/arm_a" in analysis.results["decisions_without_published_label"]
 
 
-def test_the_gaps_interval_covers_the_truth_when_items_are_clustered():
-    rng, clusters, size, runs = np.random.default_rng(0), 120, 4, 600
-    design = design_of([("base", "en"), ("base", "pl")])
-    gap = quantities(design, "quiz")[-1]
-    items = pl.DataFrame({"item_id": np.arange(clusters * size)}).with_columns(
-        cluster=pl.col("item_id") // size, position_dependent=False
-    )
-    keys = pl.DataFrame({"condition": ["en", "pl"]}).join(
-        items.select("item_id"), how="cross", maintain_order="left_right"
-    )
-    keys = keys.with_columns(model=pl.lit("base"), endpoint=pl.lit("identity"), stable=False)
-    truth = norm.cdf(1 / np.sqrt(3)) - 0.5
-    covered = covered_by_wald = 0
-    for _ in range(runs):
-        passage = rng.normal(size=(2, clusters, 1))  # some passages are translated worse
-        ability = np.array([1, 0])[:, None, None] + passage + rng.normal(size=(clusters, size))
-        correct = (ability + rng.normal(size=ability.shape) > 0).ravel()
-        answers = keys.with_columns(correct=correct)
-        (found,) = estimates.estimate([gap], items, answers, design.intervals).values()
-        covered += found.low <= truth <= found.high
-        low, high = paired_interval(found.forward, found.reverse, found.n)
-        covered_by_wald += low <= truth <= high
-    assert 0.93 <= covered / runs <= 0.97
-    assert covered_by_wald / runs < 0.9
-
-
-def test_a_cell_whose_passages_agree_counts_each_passage_once():
+def test_uncorrected_a_cell_whose_passages_agree_counts_each_passage_once():
     scores = planted(right(120, 200))
-    cell = estimate(analysed(scores, items=items_of(scores, per_cluster=4)), "accuracy", "identity")
+    design = design_of([("base", "en")], intervals={"corrected": False})
+    analysis = analysed(scores, design, items=items_of(scores, per_cluster=4))
+    cell = estimate(analysis, "accuracy", "identity")
     assert (cell["low"], cell["high"]) == pytest.approx(
         binomtest(30, 50).proportion_ci(method="wilson")
     )

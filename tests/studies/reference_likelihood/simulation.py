@@ -1,6 +1,7 @@
 """Result files with a known truth, and the way from them to an analysis."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 
@@ -91,4 +92,4 @@ def study(folder, runs, **thresholds):
 def decide(folder, runs, **thresholds):
     """The analysis once the SESOI is committed."""
     design, evidence = study(folder, runs, **thresholds)
-    return analyze(design, evidence, json.loads(json.dumps(sesoi(design, evidence))))
+    return analyze(design, replace(evidence, sesoi=json.loads(json.dumps(sesoi(design, evidence)))))

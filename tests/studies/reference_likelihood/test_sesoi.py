@@ -75,7 +75,7 @@ def test_it_is_refused_without_finished_development_runs(tmp_path):
 )
 def test_without_the_right_artifact_nothing_gives_the_verdict_away(tmp_path, edit, reason):
     design, evidence = study(tmp_path, organization(0.1))
-    results = analyze(design, evidence, edit(sesoi(design, evidence))).results
+    results = analyze(design, replace(evidence, sesoi=edit(sesoi(design, evidence)))).results
     primary, secondary, sensitivity = results["h1"]
     assert results["verdict"] == results["sesoi"]["logprob_per_token"] == "unregistered"
     assert reason in primary["reason"]
@@ -88,13 +88,16 @@ def test_without_the_right_artifact_nothing_gives_the_verdict_away(tmp_path, edi
 
 def test_an_artifact_of_other_scores_does_not_count(tmp_path):
     artifact = sesoi(*study(tmp_path, organization(0.1, noise=0.02)))
-    results = analyze(*study(tmp_path, organization(0.1)), artifact).results
+    design, evidence = study(tmp_path, organization(0.1))
+    results = analyze(design, replace(evidence, sesoi=artifact)).results
     assert results["verdict"] == "unregistered"
 
 
 def test_an_exploratory_run_gets_no_verdict_even_with_the_artifact(tmp_path):
     design, evidence = study(tmp_path, organization(0.1))
-    results = analyze(design, replace(evidence, registered=False), sesoi(design, evidence)).results
+    results = analyze(
+        design, replace(evidence, registered=False, sesoi=sesoi(design, evidence))
+    ).results
     assert {(r["verdict"], r["margin"], r["k"], r["low"]) for r in results["h1"]} == {
         ("unregistered", "unregistered", "unregistered", None)
     }

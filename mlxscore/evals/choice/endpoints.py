@@ -1,0 +1,39 @@
+"""The endpoints: each a way to turn an item's scores into one prediction."""
+
+from typing import NamedTuple
+
+import polars as pl
+
+
+class Endpoint(NamedTuple):
+    """`score` is read on each row of scores, and the option with the best mean score wins.
+
+    Rows where it is null do not count, so an endpoint that is null throughout is left out.
+    Its columns are those of `tables.SCORES` and those that `predictions.predict` adds.
+    """
+
+    heading: str
+    score: pl.Expr | None  # None predicts no option, and is right where every order is
+    leads: bool = False  # shown in the summary
+    # Averaging makes a model that ignores the prompt tie, which must not favour a stored position.
+    first_wins_ties: bool = False
+
+
+logprob = pl.col("logprob")
+in_stored_order = pl.when(pl.col("order") == 0)
+if_text = pl.when(pl.col("continuation") == "text")
+if_rotated = pl.when(pl.col("orders") > 1)
+
+ENDPOINTS = {
+    "identity": Endpoint("Identity", in_stored_order.then("score"), True, first_wins_ties=True),
+    "per_token": Endpoint("Per token", if_text.then(logprob / pl.col("tokens")), True, True),
+    "marginalised": Endpoint("Marginalised", if_rotated.then("score"), leads=True),
+    "circular": Endpoint("Circular", None),
+    "calibrated": Endpoint("Calibrated", in_stored_order.then(logprob - pl.col("prior").log())),
+    "pride": Endpoint(
+        "PriDe",
+        pl.coalesce(
+            "pride_probability", in_stored_order.then(logprob - pl.col("pride_prior").log())
+        ),
+    ),
+}

@@ -1,0 +1,1 @@
+"""Accuracies and gaps, in the terminal and as a page."""

@@ -1,0 +1,72 @@
+"""The `likelihood` command: each arm's mean, and its paired difference from the base."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rich.console import RenderableType
+
+from mlxscore.evals.likelihood.metrics import NAMES, cells
+from mlxscore.plans import Analysis
+from mlxscore.report import formats, page, terminal
+from mlxscore.report.figures import Point, interval_plot
+from mlxscore.stats.bootstrap import MIN_CLUSTERS
+
+
+def summary(analysis: Analysis) -> RenderableType:
+    tables = (terminal.table(*table) for table in _tables(analysis.results))
+    return terminal.stack(*tables, _note(analysis.results))
+
+
+def html(analysis: Analysis, manifest: Mapping[str, Any]) -> str:
+    results = analysis.results
+    figures = {}
+    for metric, name in NAMES.items():
+        points = [
+            Point(row["arm"], row["estimate"], row["low"], row["high"])
+            for row in results["differences"]
+            if row["metric"] == metric
+        ]
+        if points:
+            figures[name] = interval_plot(points, f"adapter minus base, {name}", {0: "base"})
+    return page.render(
+        "evals/likelihood/page.html",
+        manifest,
+        answer=_answer(results),
+        tables=_tables(results),
+        note=_note(results),
+        figures=figures,
+    )
+
+
+def _tables(results: Mapping[str, Any]) -> list[tuple[str, list[str], list[list[str]]]]:
+    """A title, headers and rows for each metric."""
+    differences = {(row["arm"], row["metric"]): cells(row) for row in results["differences"]}
+    headers = ["arm", "mean", "95% interval"] + ["minus base", "95% interval"] * bool(differences)
+    rows: dict[str, list[list[str]]] = {}
+    for row in results["means"]:
+        difference = differences.get((row["arm"], row["metric"]), ["", ""] if differences else [])
+        line = [row["arm"], *cells(row, difference=False), *difference]
+        rows.setdefault(row["metric"], []).append(line)
+    return [(NAMES[metric].capitalize(), headers, lines) for metric, lines in rows.items()]
+
+
+def _note(results: Mapping[str, Any]) -> str:
+    size = f"Examples: {results['n']:,}. Changes: {results['changes']:,}."
+    if results["changes"] < MIN_CLUSTERS:
+        return f"{size} An interval needs {MIN_CLUSTERS} changes."
+    return f"{size} Each example weighs the same, and the intervals are clustered by change."
+
+
+def _answer(results: Mapping[str, Any]) -> str:
+    base = results["means"][0]
+    sentences = [
+        f"The base model gives the references a mean {NAMES[base['metric']]} of "
+        f"{formats.number(base['estimate'])}."
+    ]
+    if rivals := [row for row in results["differences"] if row["metric"] == base["metric"]]:
+        best = max(rivals, key=lambda row: row["estimate"])
+        estimate, interval = cells(best)
+        subject = "The adapter" if len(rivals) == 1 else "The adapter with the highest mean"
+        bounds = "" if best["low"] is None else f" {interval}"
+        sentences.append(f"{subject}, {best['arm']}, differs from it by {estimate}{bounds}.")
+    return " ".join(sentences)
