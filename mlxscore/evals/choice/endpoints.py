@@ -27,6 +27,9 @@ if_rotated = pl.when(pl.col("orders") > 1)
 ENDPOINTS = {
     "identity": Endpoint("Identity", in_stored_order.then("score"), True, first_wins_ties=True),
     "per_token": Endpoint("Per token", if_text.then(logprob / pl.col("tokens")), True, True),
+    "per_character": Endpoint(  # lm-eval's acc_norm
+        "Per character", if_text.then(logprob / pl.col("characters")), True, True
+    ),
     "marginalised": Endpoint("Marginalised", if_rotated.then("score"), leads=True),
     "circular": Endpoint("Circular", None),
     "calibrated": Endpoint("Calibrated", in_stored_order.then(logprob - pl.col("prior").log())),

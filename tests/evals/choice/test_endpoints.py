@@ -140,6 +140,14 @@ def test_each_continuation_ranks_by_its_own_score(continuation, expected):
     assert dict(analysed(scores, design).tables["cells"]["endpoint", "accuracy"].rows()) == expected
 
 
+def test_per_character_divides_by_characters_and_not_by_tokens_or_bytes():
+    scores = score_table(np.array([[[-2, -3, -4]]]), [1]).with_columns(tokens=pl.Series([1, 1, 4]))
+    items = items_of(scores).with_columns(characters=[2, 6, 5], bytes=[9, 6, 5])
+    analysis = analysed(scores, design_of(ONE_CELL, roles=False, continuation="text"), items=items)
+    found = [predicted(analysis, name) for name in ("identity", "per_character", "per_token")]
+    assert found == [[0], [1], [2]]
+
+
 def test_all_orders_are_averaged():
     logs = np.tile([-1.0, -2, -3], (1, 6, 1))
     logs[0, 5, 0] = -0.5  # the last permutation shows option 2 first
