@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from mlxscore.scorer.scorer import Scorer as Scorer
     from mlxscore.scorer.scorer import load as load
     from mlxscore.scorer.verification import verify as verify
+    from mlxscore.scorer.wrapping import wrap as wrap
 
 _HOMES = {
     "checkpoints": ("convert",),
@@ -33,6 +34,7 @@ _HOMES = {
     "pipeline.registering": ("init", "register"),
     "scorer.scorer": ("Scorer", "load"),
     "scorer.verification": ("verify",),
+    "scorer.wrapping": ("wrap",),
     "requests": ("Score",),
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}

@@ -64,7 +64,7 @@ def _fitted_to_memory(checkpoint: Checkpoint, dtype: str) -> nn.Module:
     available = available_memory()
     model = _fast(checkpoint, dtype)
     if _size(model) + WORKING_BYTES > available:
-        model = _small(checkpoint, dtype)
+        model = cast_sparingly(checkpoint.lazy_model(), dtype)
     if _size(model) > available:
         raise MlxscoreError(
             f"{checkpoint.source} needs {_size(model) / 1e9:.1f} GB for its weights, and "
@@ -84,9 +84,8 @@ def _fast(checkpoint: Checkpoint, dtype: str) -> nn.Module:
     return model
 
 
-def _small(checkpoint: Checkpoint, dtype: str) -> nn.Module:
+def cast_sparingly(model: nn.Module, dtype: str) -> nn.Module:
     """Linear layers keep their stored matrices, which a float32 input widens in each call."""
-    model = checkpoint.lazy_model()
     matrices = frozenset(
         f"{path}.weight"
         for path, layer in model.named_modules()

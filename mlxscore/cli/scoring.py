@@ -115,10 +115,10 @@ def likelihood(model: str, examples: str, out: Path | None, **options: Any) -> N
 @click.option("-m", "--model", required=True, metavar="MODEL")
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def lm_eval(model: str, arguments: tuple[str, ...]) -> None:
-    """Run lm-eval's likelihood and perplexity tasks on this engine.
+    """Run lm-eval's tasks on this engine.
 
-    ARGUMENTS go to `lm-eval run`. Its --model_args takes dtype, adapter, revision, max_length and
-    add_bos_token.
+    ARGUMENTS go to `lm-eval run`. Its --model_args takes those of lm-eval's `hf` model, such as
+    dtype, peft, revision, max_length, add_bos_token and enable_thinking.
 
     \b
     Example:

@@ -1,8 +1,7 @@
 """Scoring pairs of text, with no design and no run folder."""
 
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -19,11 +18,18 @@ from mlxscore.scorer.model import naming_overflow, open_model
 from mlxscore.scorer.pairs import Pair, encode_pairs
 
 
-@dataclass(frozen=True)
 class Scorer:
-    model: Encoder
-    engine: Engine
-    bos: Bos = "tokenizer"
+    """A model that is ready to score. `load` and `wrap` make one."""
+
+    def __init__(
+        self, model: Encoder, engine: Engine | Callable[[], Engine], bos: Bos = "tokenizer"
+    ) -> None:
+        self.model, self._engine, self.bos = model, engine, bos
+
+    @property
+    def engine(self) -> Engine:
+        """For a wrapped model, each access gives an engine on the weights of that moment."""
+        return self._engine if isinstance(self._engine, Engine) else self._engine()
 
     def loglikelihood(
         self,

@@ -53,11 +53,13 @@ class Chat:
             turns = _folded(turns)
         self._require_shown(tuple(turn.role for turn in turns))
         text = self._render([Message(turn.role, control.hide(turn.content)) for turn in turns])
-        if text.endswith(self._foot):
-            text = text.removesuffix(self._foot) + self._ending
-        else:  # a system message may turn thinking on or off
-            text = with_thought_closed(text, [])
-        return control.reveal(control.mark(text)) + begun
+        return control.reveal(control.mark(self.up_to_answer(text))) + begun
+
+    def up_to_answer(self, rendered: str) -> str:
+        """A rendered generation prompt, carried on to where an answer starts."""
+        if rendered.endswith(self._foot):
+            return rendered.removesuffix(self._foot) + self._ending
+        return with_thought_closed(rendered, [])  # a system message may turn thinking on or off
 
     @cached_property
     def _has_system_role(self) -> bool:

@@ -22,7 +22,28 @@ def load_tokenizer(folder: Path, reference: Path | None = None) -> Tokenizer:
     return tokenizer
 
 
-def needs_bos(model_type: str) -> bool:
+def adopt_tokenizer(theirs: Any, model_type: str) -> Tokenizer:
+    """A copy of a tokenizer in memory, of transformers or of mlx-lm, with any added tokens."""
+    if not isinstance(getattr(theirs, "backend_tokenizer", None), tokenizers.Tokenizer):
+        raise MlxscoreError(
+            f"The tokenizer is a {type(theirs).__name__}. Pass the one that `mlx_lm.load` "
+            "returned, or a fast tokenizer of transformers."
+        )
+    backend = _backend_of(theirs.backend_tokenizer.to_str())
+    template = theirs.chat_template
+    tokenizer = Tokenizer(
+        Path(theirs.name_or_path or "memory"),
+        backend,
+        _roles(backend, theirs.special_tokens_map, {}),
+        template.get("default") if isinstance(template, dict) else template,
+        _eos_ids({"eos_token_id": getattr(theirs, "eos_token_ids", None)}),
+        needs_bos=_needs_bos(model_type),
+    )
+    check_round_trip(tokenizer)
+    return tokenizer
+
+
+def _needs_bos(model_type: str) -> bool:
     """Without BOS a Gemma's perplexity is in the thousands, yet some of its copies add none."""
     return "gemma" in model_type
 
@@ -47,7 +68,7 @@ def _read(folder: Path) -> Tokenizer:
         roles,
         template or own_template,
         eos_ids,
-        needs_bos=needs_bos(str(config.get("model_type"))),
+        needs_bos=_needs_bos(str(config.get("model_type"))),
         template_from_processor=bool(template and not own_template),
     )
 
@@ -72,9 +93,13 @@ def _read_backend(folder: Path) -> tokenizers.Tokenizer:
             "`AutoTokenizer.from_pretrained(folder).save_pretrained(folder)` in transformers."
         )
     try:
-        backend = tokenizers.Tokenizer.from_str(path.read_text(encoding="utf-8-sig"))
+        return _backend_of(path.read_text(encoding="utf-8-sig"))
     except Exception as error:  # the library raises nothing narrower
         raise MlxscoreError(f"{path} is damaged ({error}). Copy or download it again.") from error
+
+
+def _backend_of(saved: str) -> tokenizers.Tokenizer:
+    backend = tokenizers.Tokenizer.from_str(saved)
     # Training scripts leave these behind.
     backend.no_truncation()
     backend.no_padding()

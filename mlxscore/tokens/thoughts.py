@@ -10,12 +10,14 @@ _MARKERS = {
     r"<\|think:start\|>": "<|think:end|>",
     r"<\|channel>thought": "<channel|>",
 }
+_LONGEST_MARKER = 64
 
 
 def closing_marker(text: str) -> str | None:
     """What would close the thought that this text ends by opening, if it does."""
+    end = text.rstrip()[-_LONGEST_MARKER:]
     for opening, closing in _MARKERS.items():
-        if match := re.search(rf"{opening}\s*\Z", text):
+        if match := re.search(rf"{opening}\Z", end):
             return match.expand(closing)
     return None
 

@@ -105,15 +105,18 @@ class Tokenizer:
         is_added = self.backend.model.id_to_token(token_id) is None
         return token.encode() if is_added else byte_level_bytes(token)
 
-    def chat(self, *, bos: bool = True) -> Chat:
+    def require_template(self) -> str:
         if not self.chat_template:
             raise MlxscoreError(
                 f"The tokenizer in {self.folder} has no chat template. Score it without chat, "
                 "or save a template there as chat_template.jinja."
             )
+        return self.chat_template
+
+    def chat(self, *, bos: bool = True) -> Chat:
         if bos not in self._chats:
             roles = self.roles if bos else {**self.roles, "bos_token": ""}
-            self._chats[bos] = Chat(self.chat_template, roles, self.control)
+            self._chats[bos] = Chat(self.require_template(), roles, self.control)
         return self._chats[bos]
 
     @cached_property
