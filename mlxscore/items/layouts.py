@@ -165,7 +165,7 @@ def _read_fields(
     )
 
     unused, notes = unused_columns(table, {*names.values(), *choices})
-    others = table.frame[unused] if unused else table.frame.drop(pl.all())
+    others = table.frame.drop(set(table.frame.columns) - set(unused))
     notes = notes if layout is PLAIN else []
     if labelled := int((options != written).sum()):
         notes.append(
