@@ -3,13 +3,15 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 import polars as pl
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PlainSerializer
-from rich.console import RenderableType
 
 from mlxscore.requests import Prompt
+
+if TYPE_CHECKING:
+    from mlxscore.report.terminal import Stack
 
 Dtype = Literal["float32", "bfloat16", "float16"]
 Bos = Literal["tokenizer", "always", "never"]
@@ -106,7 +108,7 @@ class Kind(NamedTuple):
     design: type[Design]
     plan: Callable[[Any, Path], Plan]  # the path is where the design's relative paths start
     analyze: Callable[[Any, Evidence], Analysis]
-    summary: Callable[[Analysis], RenderableType]
+    summary: Callable[[Analysis], "Stack"]
     html: Callable[[Analysis, Mapping[str, Any]], str]  # the mapping is the manifest
     # From a folder's design and a command's: the command's, with what else the folder holds.
     grow: Callable[[Any, Any], Design] | None = None

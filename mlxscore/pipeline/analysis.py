@@ -7,17 +7,16 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-from rich.console import Group, RenderableType
 
 from mlxscore import runs
 from mlxscore.errors import MlxscoreError
 from mlxscore.pipeline.kinds import kind_of
 from mlxscore.pipeline.stored import stored_design
 from mlxscore.plans import Design, Evidence
-from mlxscore.report import csv_bytes, terminal
+from mlxscore.report import csv_bytes, exports, terminal
 from mlxscore.storage import read_json, read_versioned, write_atomically, write_json
 
-RESULTS, SESOI = "results.json", "sesoi.json"
+RESULTS, SESOI, EXPORTS = "results.json", "sesoi.json", "exports"
 
 
 @dataclass(frozen=True)
@@ -28,14 +27,17 @@ class Results:
     scores: pl.DataFrame = field(repr=False)  # scores.parquet
     tables: Mapping[str, pl.DataFrame] = field(repr=False)  # each CSV file, by name
     results: Mapping[str, Any] = field(repr=False)  # results.json
-    summary: RenderableType = field(repr=False)
+    summary: terminal.Stack = field(repr=False)
 
     @property
     def cells(self) -> pl.DataFrame:
         return self.tables["cells"]
 
-    def __rich__(self) -> RenderableType:
+    def __rich__(self) -> terminal.Stack:
         return self.summary
+
+    def _repr_html_(self) -> str:
+        return exports.notebook(self.summary)
 
 
 def analyze(folder: str | Path) -> Results:
@@ -49,36 +51,37 @@ def analyze_folder(run: runs.RunFolder) -> Results:
     manifest, design, evidence = _read(run)
     kind = kind_of(design.study)
     analysis = kind.analyze(design, replace(evidence, sesoi=_committed_sesoi(run.path)))
+    page = kind.html(analysis, manifest)
+    summary = terminal.stack(*kind.summary(analysis).blocks, *_unchecked_families(manifest))
 
-    files = {f"{name}.csv": table for name, table in analysis.tables.items()}
-    _remove_stale_tables(run.path, files)
-    results = analysis.results | {"csv_files": list(files)}
+    tables = {f"{name}.csv": csv_bytes(table) for name, table in analysis.tables.items()}
+    exported = {f"{EXPORTS}/{k}": text.encode() for k, text in exports.files(summary, page).items()}
+    _remove_stale_files(run.path, tables.keys() | exported.keys())
+    results = analysis.results | {"csv_files": list(tables), "exports": list(exported)}
     write_json(run.path / RESULTS, results)
-    for name, table in files.items():
-        write_atomically(run.path / name, csv_bytes(table))
-    write_atomically(run.path / "report.html", kind.html(analysis, manifest).encode())
+    (run.path / EXPORTS).mkdir(exist_ok=True)
+    for name, content in (tables | exported | {"report.html": page.encode()}).items():
+        write_atomically(run.path / name, content)
     scores = evidence.tables.get("scores", pl.DataFrame())
-    summary = Group(kind.summary(analysis), *_unchecked_families(manifest))
     return Results(run.path, scores, analysis.tables, results, summary)
 
 
-def _unchecked_families(manifest: runs.Manifest) -> list[RenderableType]:
+def _unchecked_families(manifest: runs.Manifest) -> list[str]:
     models = dict.fromkeys(j["model"] for j in manifest["jobs"].values() if j.get("unchecked"))
     return [
-        terminal.stack(
-            f"{model} is unchecked: transformers lacks its family, so its scores are as mlx-lm "
-            "computes them, with nothing to hold them against."
-        )
+        f"{model} is unchecked: transformers lacks its family, so its scores are as mlx-lm "
+        "computes them, with nothing to hold them against."
         for model in models
     ]
 
 
-def _remove_stale_tables(folder: Path, current: Collection[str]) -> None:
+def _remove_stale_files(folder: Path, current: Collection[str]) -> None:
     """Those that the last analysis wrote and this one does not. A user's own files stay."""
     with suppress(MlxscoreError, TypeError):  # there was none, or it is damaged
-        earlier = read_json(folder / RESULTS).get("csv_files", [])
-        for file in folder.glob("*.csv"):
-            if file.name in earlier and file.name not in current:
+        earlier = read_json(folder / RESULTS)
+        stale = {*earlier.get("csv_files", []), *earlier.get("exports", [])}.difference(current)
+        for file in (*folder.glob("*.csv"), *folder.glob(f"{EXPORTS}/*")):
+            if file.relative_to(folder).as_posix() in stale:
                 file.unlink()
 
 

@@ -19,6 +19,10 @@ FORMATS = (
 
 
 def render(template: str, manifest: Mapping[str, Any], **values: object) -> str:
+    return fill(template, manifest=without_folders(manifest), **values)
+
+
+def fill(template: str, **values: object) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("mlxscore", "."),
         autoescape=True,
@@ -30,4 +34,4 @@ def render(template: str, manifest: Mapping[str, Any], **values: object) -> str:
     by_name = {form.__name__: form for form in FORMATS}
     environment.filters.update(by_name)
     environment.globals.update(by_name)
-    return environment.get_template(template).render(manifest=without_folders(manifest), **values)
+    return environment.get_template(template).render(**values)

@@ -1,12 +1,12 @@
-"""Terminal output that fits 80 columns and shows users' text as it was written."""
+"""A summary's tables and paragraphs. In a terminal they fit 80 columns, and text stays text."""
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
-from rich import box
-from rich.console import Group, RenderableType
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.constrain import Constrain
-from rich.table import Table
+from rich.table import Table as Grid
 from rich.text import Text
 
 WIDTH = 80
@@ -17,28 +17,60 @@ def text(content: str, style: str = "") -> Text:
     return Text(CONTROL.sub(" ", content), style)
 
 
+@dataclass(frozen=True)
+class Table:
+    title: str
+    headers: list[str]
+    rows: list[list[str]]  # one with a single cell is a heading for those below it
+    labels: int  # so many columns are left-aligned, and the first to fold when space is short
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        """Rich has no cell that spans columns, so each section is a grid of the same widths."""
+        full = [row for row in (self.headers, *self.rows) if len(row) == len(self.headers)]
+        widths = [max(text(cell).cell_len for cell in column) for column in zip(*full, strict=True)]
+        # Rich crops what may not wrap, and a cropped figure is a wrong one. So all columns fold.
+        room = min(WIDTH, options.max_width) - 2 * (len(widths) - 1)
+        for foldable, least in ((widths[: self.labels], 10), (widths, 1)):
+            while sum(widths) > room and max(foldable) > least:
+                widest = foldable.index(max(foldable))
+                foldable[widest] = widths[widest] = widths[widest] - 1
+
+        def line(row: list[str], style: str = "") -> Grid:
+            grid = Grid.grid(padding=(0, 2))
+            for column, width in enumerate(widths):
+                side = "left" if column < self.labels else "right"
+                grid.add_column(width=width, overflow="fold", justify=side)
+            grid.add_row(*(text(cell, style) for cell in row))
+            return grid
+
+        yield text(self.title, "bold")
+        yield line(self.headers, "bold")
+        yield "─" * (sum(widths) + 2 * (len(widths) - 1))
+        for row in self.rows:
+            yield line(row) if len(row) == len(self.headers) else text(row[0], "italic")
+
+
 def table(
-    title: str, headers: Sequence[str], rows: Iterable[Sequence[str | Text]], labels: int = 1
-) -> RenderableType:
-    """The first `labels` columns are left-aligned, and the first to fold when space is short."""
-    lines = [[text(c) if isinstance(c, str) else c for c in line] for line in (headers, *rows)]
-    widths = [max(cell.cell_len for cell in column) + 2 for column in zip(*lines, strict=True)]
-    # Rich crops what may not wrap, and a cropped figure is a wrong one.
-    figures_fit = sum(widths[labels:]) + sum(min(w, 12) for w in widths[:labels]) <= WIDTH
-    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for column, header in enumerate(lines[0]):
-        if column < labels:
-            grid.add_column(header, overflow="fold")
-        else:
-            grid.add_column(header, overflow="fold", justify="right", no_wrap=figures_fit)
-    for line in lines[1:]:
-        grid.add_row(*line)
-    return Group(text(title, "bold"), grid)
+    title: str, headers: Sequence[str], rows: Iterable[Sequence[str]], labels: int = 1
+) -> Table:
+    return Table(title, list(headers), [list(row) for row in rows], labels)
 
 
-def stack(*blocks: RenderableType) -> RenderableType:
+Block = Table | Text | str
+
+
+@dataclass(frozen=True)
+class Stack:
     """Tables and paragraphs, one under another, with a blank line between them."""
-    spaced: list[RenderableType] = []
-    for block in filter(None, blocks):
-        spaced += [Text(), text(block) if isinstance(block, str) else block]
-    return Constrain(Group(*spaced[1:]), WIDTH)
+
+    blocks: Sequence[Block]
+
+    def __rich__(self) -> RenderableType:
+        spaced: list[RenderableType] = []
+        for block in self.blocks:
+            spaced += [Text(), text(block) if isinstance(block, str) else block]
+        return Constrain(Group(*spaced[1:]), WIDTH)
+
+
+def stack(*blocks: Block) -> Stack:
+    return Stack([block for block in blocks if block])

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 SAVE_SECONDS = 10
 SHARDS, LOCK = "shards", ".lock"
-OUTPUTS = ("*.csv", "*.html", "*.json", "*.parquet", SHARDS)
+OUTPUTS = ("*.csv", "*.html", "*.json", "*.parquet", "exports", SHARDS)
 FORMAT_1_PLACES = ("job", "request")  # columns of its shards, which the keys make needless
 REPEAT = "repeat the command that made the run"
 

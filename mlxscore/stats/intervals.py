@@ -70,3 +70,18 @@ def sign_test(first_only: int, second_only: int) -> float:
 
     pairs = first_only + second_only
     return float(binomtest(first_only, pairs).pvalue) if pairs else 1.0
+
+
+def holm(z: Floats) -> Floats:
+    """Two-sided p-values for normal statistics, adjusted for their number. NaN stays NaN."""
+    from scipy.special import ndtr
+
+    p = 2 * ndtr(-np.abs(z))
+    order, adjusted = np.argsort(p), np.empty_like(p)
+    adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
+    return np.minimum(adjusted, 1)
+
+
+def detectable(error: Floats, level: float, power: float = 0.8) -> Floats:
+    """The least true difference that a two-sided test at `level` detects with this power."""
+    return (NormalDist().inv_cdf(1 - level / 2) + NormalDist().inv_cdf(power)) * error

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from mlxscore.evals.choice import diagnostics, groups, outputs, tables
+from mlxscore.evals.choice.comparison import differences
 from mlxscore.evals.choice.design import Design
 from mlxscore.evals.choice.discordant import discordant_sets, discordant_tables
 from mlxscore.evals.choice.estimates import Paired, accuracies, gaps
@@ -24,7 +25,13 @@ def analyze(design: Design, evidence: Evidence) -> Analysis:
         quantities = accuracies(design, name) + gaps(design, name)
         estimates += outputs.estimate_rows(name, paired[name].estimates(quantities))
         discordant += discordant_sets(name, quantities, paired[name])
-    return tabulate(design, evidence, predicted, paired, estimates, discordant)
+    found = tabulate(design, evidence, predicted, paired, estimates, discordant)
+    compared = differences(design, paired, diagnostics.order_accuracies(predicted.by_order))
+    compared = outputs.in_order(design, compared)
+    return Analysis(
+        found.results | {"differences": compared.to_dicts()},
+        {**found.tables, **({"differences": compared} if compared.height else {})},
+    )
 
 
 def pair_answers(design: Design, items: pl.DataFrame, answers: pl.DataFrame) -> dict[str, Paired]:
@@ -74,6 +81,7 @@ def tabulate(
         "diagnostics": diagnostics.cell_diagnostics(predicted),
         "orders": diagnostics.order_accuracies(by_order),
         "slots": diagnostics.slot_counts(by_order),
+        "gold_slots": diagnostics.gold_slot_accuracies(by_order),
         "priors": predicted.prior,
         "predictions": outputs.predictions_table(predicted),
     }
@@ -99,6 +107,7 @@ def tabulate(
             "dropped": frames["dropped"].height,
             "unpaired": unpaired.n_unique(),
         },
+        "continuations": dict.fromkeys(design.benchmarks, design.continuation),
         "chance": {name: chances(design, items, name) for name in design.benchmarks},
         **{name: frames[name].to_dicts() for name in ("cells", "diagnostics")},
         "quantities": primary.filter(pl.col("quantity") != "accuracy").to_dicts(),

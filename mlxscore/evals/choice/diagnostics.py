@@ -41,6 +41,16 @@ def slot_counts(by_order: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+def gold_slot_accuracies(by_order: pl.DataFrame) -> pl.DataFrame:
+    """Accuracy by the slot that shows the right option, over all orders."""
+    return (
+        by_order.filter(pl.col("continuation") != "text")
+        .group_by(*CELL, slot="gold_slot")
+        .agg(n=pl.len(), accuracy=_correct.mean())
+        .select(*CELL, "slot", _letter("slot").alias("letter"), "n", "accuracy")
+    )
+
+
 def answer_checks(answers: pl.DataFrame, group: list[str]) -> pl.DataFrame:
     ties = answers.group_by(group).agg(ties=_ties, near_ties=_near_ties)
     return ties.join(_best_constant_letter(answers, group), on=group)

@@ -14,6 +14,7 @@ class Endpoint(NamedTuple):
 
     heading: str
     score: pl.Expr | None  # None predicts no option, and is right where every order is
+    meaning: str  # a sentence for the legend
     leads: bool = False  # shown in the summary
     # Averaging makes a model that ignores the prompt tie, which must not favour a stored position.
     first_wins_ties: bool = False
@@ -25,18 +26,45 @@ if_text = pl.when(pl.col("continuation") == "text")
 if_rotated = pl.when(pl.col("orders") > 1)
 
 ENDPOINTS = {
-    "identity": Endpoint("Identity", in_stored_order.then("score"), True, first_wins_ties=True),
-    "per_token": Endpoint("Per token", if_text.then(logprob / pl.col("tokens")), True, True),
-    "per_character": Endpoint(  # lm-eval's acc_norm
-        "Per character", if_text.then(logprob / pl.col("characters")), True, True
+    "identity": Endpoint(
+        "Identity",
+        in_stored_order.then("score"),
+        "Identity shows the options in their stored order.",
+        leads=True,
+        first_wins_ties=True,
     ),
-    "marginalised": Endpoint("Marginalised", if_rotated.then("score"), leads=True),
-    "circular": Endpoint("Circular", None),
-    "calibrated": Endpoint("Calibrated", in_stored_order.then(logprob - pl.col("prior").log())),
+    "per_token": Endpoint(
+        "Per token",
+        if_text.then(logprob / pl.col("tokens")),
+        "Per token divides it by the option's tokens.",
+        leads=True,
+        first_wins_ties=True,
+    ),
+    "per_character": Endpoint(
+        "Per character",
+        if_text.then(logprob / pl.col("characters")),
+        "Per character divides it by the option's characters, as lm-eval's acc_norm does.",
+        leads=True,
+        first_wins_ties=True,
+    ),
+    "marginalised": Endpoint(
+        "Marginalised",
+        if_rotated.then("score"),
+        "Marginalised picks the option with the best mean score over all orders, which cancels a "
+        "liking for some letter.",
+        leads=True,
+    ),
+    "circular": Endpoint("Circular", None, "Circular is right in every order."),
+    "calibrated": Endpoint(
+        "Calibrated",
+        in_stored_order.then(logprob - pl.col("prior").log()),
+        "Calibrated divides the stored order's probabilities by the content-free prior.",
+    ),
     "pride": Endpoint(
         "PriDe",
         pl.coalesce(
             "pride_probability", in_stored_order.then(logprob - pl.col("pride_prior").log())
         ),
+        "PriDe divides them by a prior that it estimates from 5% of the items.",
     ),
 }

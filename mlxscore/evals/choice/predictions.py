@@ -57,6 +57,8 @@ def predict(design: Design, evidence: Evidence, seed: int = 42) -> Predictions:
         ),
         on=["item", "order", "slot"],
     ).with_columns(correct=pl.col("option") == pl.col("gold"))
+    golds = scores.filter(option=pl.col("gold")).select("item", "order", gold_slot="slot")
+    by_order = by_order.join(golds, on=["item", "order"], how="left")
     prior = _content_free_prior(design, stored(evidence, "content_free", tables.CONTENT_FREE))
 
     rows = _with_pride(scores.join(prior, on=[*CELL, "options", "slot"], how="left"), seed)

@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from rich.console import RenderableType
-
 from mlxscore.evals.likelihood.metrics import NAMES, cells
 from mlxscore.plans import Analysis
 from mlxscore.report import formats, page, terminal
@@ -12,7 +10,7 @@ from mlxscore.report.figures import Point, interval_plot
 from mlxscore.stats.bootstrap import MIN_CLUSTERS
 
 
-def summary(analysis: Analysis) -> RenderableType:
+def summary(analysis: Analysis) -> terminal.Stack:
     tables = (terminal.table(*table) for table in _tables(analysis.results))
     return terminal.stack(*tables, _note(analysis.results))
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import polars as pl
 from markupsafe import Markup
-from rich.console import RenderableType
 
 from mlxscore.evals.likelihood.metrics import NAMES, cells
 from mlxscore.plans import Analysis
@@ -32,7 +31,7 @@ ANSWERS = {
 }
 
 
-def summary(analysis: Analysis) -> RenderableType:
+def summary(analysis: Analysis) -> terminal.Stack:
     results = analysis.results
     gates = [
         [*group, *(str(Counter(run["gate"][PRIMARY] for run in runs)[each]) for each in GATE[::-1])]

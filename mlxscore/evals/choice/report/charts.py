@@ -8,10 +8,12 @@ from markupsafe import Markup
 
 from mlxscore.evals.choice.report import words
 from mlxscore.evals.choice.report.rows import Row, headings
+from mlxscore.evals.choice.report.words import Record
 from mlxscore.plans import Analysis
 from mlxscore.report.figures import Point, grouped_bars, interval_plot
 
 MAX_BARS = 6  # in a group: there are no more colours. Beyond it, orders are drawn as a range.
+MAX_FIGURES = 6
 
 
 class Chart(NamedTuple):
@@ -19,12 +21,38 @@ class Chart(NamedTuple):
     caption: str
 
 
-def gaps(rows: Sequence[Row], edges: Sequence[float]) -> Iterator[Chart]:
+def models(analysis: Analysis) -> Iterator[Chart]:
+    """Every model on one scale, and beside it each difference from the first."""
+    results = analysis.results
+    figures = [
+        ("cells", "accuracy", "Accuracy (%)"),
+        ("differences", "difference", "Difference (points)"),
+    ]
+    for benchmark in results["scope"]["benchmarks"] if "differences" in analysis.tables else ():
+        shown, chances = words.endpoints(results, benchmark), results["chance"][benchmark]
+        for table, column, axis in figures:
+            found = analysis.tables[table].filter(
+                pl.col("endpoint").is_in(list(shown)), benchmark=benchmark
+            )
+            label = pl.concat_str("model", *["condition"] * (len(chances) > 1), separator=", ")
+            scaled = found.select(
+                label, pl.col(column, "low", "high") * 100, pl.col("endpoint").replace(shown)
+            )
+            lines = {100 * chance: "chance" for chance in chances.values()}
+            if table == "differences":
+                lines = {0: results["scope"]["models"][0]}
+            if scaled.height:
+                plot = interval_plot([Point(*row) for row in scaled.rows()], axis, lines)
+                yield Chart(plot, f"{column.capitalize()} on {benchmark}, with 95% intervals.")
+
+
+def gaps(results: Record, rows: Sequence[Row], edges: Sequence[float]) -> Iterator[Chart]:
     """With a dashed line at 0, and at each of `edges`."""
     for benchmark in dict.fromkeys(row.benchmark for row in rows):
         own = [row for row in rows if (row.benchmark, row.quantity) == (benchmark, "gap")]
         if labelled := {f"{row.model}, {row.condition}": row for row in own}:
-            plot = intervals(labelled, "Gap (points)", {edge: f"{edge:g}" for edge in (0, *edges)})
+            lines = {edge: f"{edge:g}" for edge in (0, *edges)}
+            plot = intervals(results, labelled, "Gap (points)", lines)
             yield Chart(plot, f"Gaps on {benchmark}, with 95% intervals.")
 
 
@@ -57,9 +85,12 @@ def accuracy_by_order(analysis: Analysis) -> Iterator[Chart]:
 def letters(analysis: Analysis) -> Iterator[Chart]:
     """For the first conditions only, where the bars of all would not fit."""
     tables = analysis.tables
-    if "slots" not in tables or analysis.results["settings"]["continuation"] == "text":
+    lettered = [name for name, each in analysis.results["continuations"].items() if each != "text"]
+    if "slots" not in tables:
         return
-    for (benchmark, model), slots in _by_model(tables["slots"]):
+    for (benchmark, model), slots in _by_model(
+        tables["slots"].filter(pl.col("benchmark").is_in(lettered))
+    ):
         series: dict[str, list[float | None]] = {}
         groups = slots["letter"].unique().sort()
         conditions = slots["condition"].unique(maintain_order=True)
@@ -98,16 +129,19 @@ def turnover(analysis: Analysis) -> Iterator[Chart]:
 
 
 def _by_model(frame: pl.DataFrame) -> list[tuple[tuple[str, ...], pl.DataFrame]]:
-    return list(frame.partition_by("benchmark", "model", as_dict=True).items())
+    """A page with more such figures is slow to draw and to read. The tables hold the rest."""
+    return list(frame.partition_by("benchmark", "model", as_dict=True).items())[:MAX_FIGURES]
 
 
-def intervals(rows: Mapping[str, Row], axis: str, lines: Mapping[float, str]) -> Markup:
+def intervals(
+    results: Record, rows: Mapping[str, Row], axis: str, lines: Mapping[float, str]
+) -> Markup:
     def scaled(share: float | None) -> float | None:
         return None if share is None else 100 * share
 
     points = [
         Point(label, 100 * found["estimate"], scaled(found["low"]), scaled(found["high"]), series)
-        for endpoint, series in headings(list(rows.values())).items()
+        for endpoint, series in headings(results, list(rows.values())).items()
         for label, row in rows.items()
         if (found := row.estimates.get(endpoint))
     ]

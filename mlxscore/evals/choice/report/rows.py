@@ -1,6 +1,6 @@
 """The estimates regrouped for display: one row per quantity, with its endpoints side by side."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from mlxscore.evals.choice.endpoints import ENDPOINTS
@@ -18,7 +18,7 @@ class Row:
     condition: str
     estimates: dict[str, Record] = field(default_factory=dict)  # by endpoint
     checks: Record = field(default_factory=dict)  # a cell's diagnostics
-    flagged: bool = False  # a constant letter would score as well
+    flagged: Collection[str] = ()  # the endpoints under which a constant letter would score as well
 
     @property
     def subject(self) -> str:
@@ -26,11 +26,10 @@ class Row:
 
     @property
     def n(self) -> int:
-        return int(self.estimates["identity"]["n"])
+        return max(int(found["n"]) for found in self.estimates.values())
 
     def show(self, endpoint: str) -> str:
-        marked = self.flagged and endpoint == "identity"
-        return ("*" if marked else "") + value(self.estimates.get(endpoint), self.quantity)
+        return "*" * (endpoint in self.flagged) + value(self.estimates.get(endpoint), self.quantity)
 
 
 def rows(analysis: Analysis, subset: str = "all", intervals: str | None = None) -> list[Row]:
@@ -44,24 +43,23 @@ def rows(analysis: Analysis, subset: str = "all", intervals: str | None = None) 
     for record in chosen.to_dicts():
         grouped.setdefault(tuple(record[k] for k in _QUANTITY), {})[record["endpoint"]] = record
     checks = {_accuracy_key(cell): cell for cell in results["diagnostics"]}
-    flagged = {
-        _accuracy_key(cell)
-        for cell in results["cells"]
-        if cell["endpoint"] == "identity" and cell["reaches_constant_letter"]
-        if subset == "all" and intervals is None
-    }
+    flagged: dict[tuple[str, ...], list[str]] = {}
+    for cell in results["cells"] if subset == "all" and intervals is None else ():
+        if cell["reaches_constant_letter"]:
+            flagged.setdefault(_accuracy_key(cell), []).append(cell["endpoint"])
     return [
-        Row(key[0], key[1], key[2], key[3], found, checks.get(key, {}), key in flagged)
+        Row(key[0], key[1], key[2], key[3], found, checks.get(key, {}), flagged.get(key, ()))
         for key, found in grouped.items()
-        if "identity" in found
+        if found.keys() & ENDPOINTS.keys()
     ]
 
 
-def headings(shown: Sequence[Row]) -> dict[str, str]:
+def headings(results: Record, shown: Sequence[Row]) -> dict[str, str]:
     """The leading endpoints of these rows, after any that a study adds."""
-    found = [{"endpoint": name} for row in shown for name in row.estimates]
-    added = {each["endpoint"] for each in found} - {*ENDPOINTS, "shift"}
-    return {name: name.capitalize() for name in sorted(added)} | endpoints({"cells": found})
+    added = {name for row in shown for name in row.estimates} - {*ENDPOINTS, "shift"}
+    benchmarks = {row.benchmark for row in shown}
+    own = endpoints(results, benchmarks.pop() if len(benchmarks) == 1 else None)
+    return {name: name.capitalize() for name in sorted(added)} | own
 
 
 def _accuracy_key(cell: Record) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """The sentences and cells that the terminal and the page share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -15,12 +15,18 @@ Record = Mapping[str, Any]
 def answer(results: Record) -> str:
     if not results["cells"]:
         return "No item has been scored in all its orders yet."
-    parts = []
-    for endpoint, heading in endpoints(results).items():
-        shares = [cell["accuracy"] for cell in results["cells"] if cell["endpoint"] == endpoint]
-        ends = dict.fromkeys([percent(min(shares)), percent(max(shares))])
-        parts.append(f"{' to '.join(ends)}% ({heading.lower()})")
+    shares: dict[str, list[float]] = {}
+    for benchmark in results["scope"]["benchmarks"]:
+        shown = endpoints(results, benchmark)
+        for cell in results["cells"]:
+            if cell["benchmark"] == benchmark and cell["endpoint"] in shown:
+                shares.setdefault(shown[cell["endpoint"]].lower(), []).append(cell["accuracy"])
+    parts = [f"{span(values)}% ({heading})" for heading, values in shares.items()]
     return f"Accuracy is {' and '.join(parts)}. {largest_shift(results)}".strip()
+
+
+def span(shares: Sequence[float]) -> str:
+    return " to ".join(dict.fromkeys([percent(min(shares)), percent(max(shares))]))
 
 
 def largest_shift(results: Record) -> str:
@@ -32,25 +38,30 @@ def largest_shift(results: Record) -> str:
     )
 
 
-def endpoints(results: Record) -> dict[str, str]:
-    """The endpoints that lead this run's tables, with their headings."""
-    found = {"identity"} | {cell["endpoint"] for cell in results["cells"]}
+def endpoints(results: Record, benchmark: str | None = None) -> dict[str, str]:
+    """The endpoints that lead a benchmark's tables, or any benchmark's, with their headings."""
+    cells = [cell for cell in results["cells"] if benchmark in (None, cell["benchmark"])]
+    found = {cell["endpoint"] for cell in cells}
     shown = {name: each.heading for name, each in ENDPOINTS.items() if each.leads and name in found}
-    return shown | ({"identity": "Summed"} if "per_token" in shown else {})
+    if "identity" in shown and all(_by_text(results, cell["benchmark"]) for cell in cells):
+        shown["identity"] = "Summed"
+    return shown
+
+
+def _by_text(results: Record, benchmark: str) -> bool:
+    return bool(results["continuations"][benchmark] == "text")
 
 
 def legend(results: Record) -> str:
-    text = "Accuracy is in percent and a gap in points, with 95% intervals. "
-    if "per_token" in endpoints(results):
-        return text + "Options are ranked by their text's log-probability, summed or per token."
-    text += "Identity shows the options in their stored order. "
-    if "marginalised" not in endpoints(results):
-        return text + "One order cannot tell knowledge from a liking for some letter."
-    return text + (
-        "Marginalised picks the option with the best mean score over all orders, which cancels a "
-        "liking for some letter. SD is the spread of accuracy over orders, in points. Stable is "
-        "the percentage of items that get the same option in every order."
-    )
+    sentences = ["Accuracy is in percent and a difference in points, with 95% intervals."]
+    for benchmark in results["scope"]["benchmarks"]:
+        shown, by_text = endpoints(results, benchmark), _by_text(results, benchmark)
+        if by_text:
+            sentences.append("Summed ranks the options by their text's log-probability.")
+        sentences += [ENDPOINTS[name].meaning for name in shown if shown[name] != "Summed"]
+        if not by_text and "marginalised" not in shown:
+            sentences.append("One order cannot tell knowledge from a liking for some letter.")
+    return " ".join(dict.fromkeys(sentences))
 
 
 def cautions(analysis: Analysis) -> list[str]:
@@ -73,13 +84,8 @@ def cautions(analysis: Analysis) -> list[str]:
     leading = cells.filter(pl.col("endpoint").is_in(list(endpoints(results))))
     if leading["low"].has_nulls():
         found.append("An estimate on fewer than 10 passages or items has no interval.")
-    identity = cells.filter(endpoint="identity")
-    if flagged := identity["reaches_constant_letter"].sum():
-        constant = "option" if "per_token" in endpoints(results) else "letter"
-        found.append(
-            f"In {flagged} of {identity.height} cells, marked *, always giving one {constant} "
-            "would score within the interval or above it."
-        )
+    if leading["reaches_constant_letter"].any():
+        found.append("* Always choosing one slot would score within the interval or above it.")
     ties = leading.group_by("endpoint", maintain_order=True).agg(pl.sum("ties", "near_ties"))
     found += [
         f"{endpoints(results)[endpoint]}: {count(near)} of the margins are under 1e-4, which "

@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from rich.console import RenderableType
-
 from mlxscore.evals.choice.report import charts, document, overview
 from mlxscore.evals.choice.report.rows import rows
 from mlxscore.evals.choice.report.words import Record
@@ -14,7 +12,7 @@ from mlxscore.studies.option_order.report import words
 from mlxscore.studies.option_order.report.words import label
 
 
-def summary(analysis: Analysis) -> RenderableType:
+def summary(analysis: Analysis) -> terminal.Stack:
     results = analysis.results
     verdict = _verdict(results) if results["decisions"] else [words.kill_criterion(results)]
     return terminal.stack(*overview.blocks(analysis), *verdict, results["caveat"])
@@ -33,7 +31,7 @@ def html(analysis: Analysis, manifest: Mapping[str, Any]) -> str:
         if found := {
             r.subject: r for r in own if r.quantity.startswith(("pretraining", "transplant"))
         }:
-            plot = charts.intervals(found, "Change (points)", {0.0: "0"})
+            plot = charts.intervals(results, found, "Change (points)", {0.0: "0"})
             caption = f"Contrasts on {benchmark}. One is detected if its interval omits 0."
             values["charts"]["gaps"].append(charts.Chart(plot, caption))
     return page.render(
@@ -46,7 +44,7 @@ def html(analysis: Analysis, manifest: Mapping[str, Any]) -> str:
     )
 
 
-def _verdict(results: Record) -> Iterator[RenderableType]:
+def _verdict(results: Record) -> Iterator[terminal.Block]:
     for benchmark in results["scope"]["benchmarks"]:
         listed = [
             each
