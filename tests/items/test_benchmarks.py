@@ -85,7 +85,7 @@ def test_polish_global_mmlu_is_a_subset_of_the_english(data, english):
 
 def test_the_audit_finds_the_ten_polish_items_with_equal_options(data):
     found = faults(pair({"pl": read("global-mmlu/pl", data)})[0])
-    assert list(found.values()) == ["two options are equal in pl"] * 10
+    assert list(found.values()) == ["two options are equal"] * 10
 
 
 def test_two_languages_in_one_folder_are_refused(data):
