@@ -1,4 +1,7 @@
-PYTHON ?= python3
+# The first Python that is new enough. macOS's own is not.
+SUITS := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
+PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11 python3.14; do \
+	$$p $(SUITS) 2>/dev/null && echo $$p && break; done)
 BIN := .venv/bin
 # These two hold numpy to an older, slower BLAS kernel.
 TIMED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
@@ -26,13 +29,16 @@ bench: .venv/installed-test
 bench-full: .venv/installed-test
 	$(TIMED) $(BIN)/python -m bench --rest --minutes 120
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+# Made anew unless its Python suits, so one that an old Python left behind is never reused.
+.venv/suitable:
+	@.ci/check-platform "$(PYTHON)"
+	$(BIN)/python $(SUITS) 2>/dev/null || $(PYTHON) -m venv --clear .venv
+	touch $@
 
-.venv/installed: pyproject.toml | $(BIN)/python
+.venv/installed: pyproject.toml | .venv/suitable
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-.venv/installed-test: pyproject.toml | $(BIN)/python
+.venv/installed-test: pyproject.toml | .venv/suitable
 	$(BIN)/pip install --quiet --editable '.[test]'
 	touch $@ .venv/installed

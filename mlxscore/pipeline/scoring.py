@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from mlxscore import checkpoints, runs
+from mlxscore.awake import staying_awake
 from mlxscore.engine import Engine, device_name, share_out
 from mlxscore.engine.tree import Indices
 from mlxscore.errors import MlxscoreError
@@ -33,6 +34,7 @@ def check_out(out: str | Path) -> None:
         runs.RunFolder(Path(out)).check_usable()
 
 
+@staying_awake()
 def score_plan(
     asked: Planned,
     out: Path,
