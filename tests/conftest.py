@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -27,6 +28,12 @@ def tiny(tmp_path_factory):
         return folders[key]
 
     return folder
+
+
+@pytest.fixture
+def format_1(tmp_path, monkeypatch):
+    """Work in a copy of `fixtures/format-1`, which has a tiny model, inputs and old runs."""
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "fixtures/format-1", tmp_path / "w"))
 
 
 @pytest.hookimpl(wrapper=True)

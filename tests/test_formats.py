@@ -1,6 +1,5 @@
 """What earlier versions stored opens, resumes and stays registered."""
 
-import json
 import shutil
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import pytest
 
 import mlxscore
 from tests.cli.support import assert_same_scores, succeed
+from tests.runs.support import read
 
 FIXTURES = Path(__file__).parent / "fixtures"
 COMMANDS = {
@@ -17,15 +17,6 @@ COMMANDS = {
     "study": "run study/design.toml",
     "exploratory": "run study/design.toml --exploratory",
 }
-
-
-@pytest.fixture
-def format_1(tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(FIXTURES / "format-1", tmp_path / "work"))
-
-
-def read(path):
-    return json.loads(Path(path).read_text())
 
 
 @pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("run-*")), ids=lambda path: path.name)
