@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import mlx.nn as nn
+from pydantic import BaseModel
 
 from mlxscore import tokens
 from mlxscore.checkpoints.architecture import assemble, has_own_head, named_for_mlx
@@ -20,6 +21,11 @@ RECORD = "mlxscore.json"  # in the folders that mlxscore writes
 FORMAT = 1
 MODEL_FILES = (*TOKENIZER_FILES, RECORD, "model*.safetensors", "model.safetensors.index.json")
 PICKLES = ("pytorch_model*.bin", "pytorch_model.bin.index.json")
+
+
+class _Record(BaseModel):
+    source: str
+    files: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -90,7 +96,7 @@ def open_tokenizer(checkpoint: Checkpoint, reference: Path | None = None) -> tok
 def read_record(folder: Path) -> dict[str, Any] | None:
     """How mlxscore made this folder, if it did."""
     path = folder / RECORD
-    return read_versioned(path, FORMAT) if path.exists() else None
+    return read_versioned(path, FORMAT, {1: _Record}) if path.exists() else None
 
 
 def require_intact(folder: Path, record: dict[str, Any], names: list[str]) -> None:

@@ -98,9 +98,7 @@ def show_results(results: "Results") -> None:
 
 
 def show_dry_run(planned: "Planned") -> None:
-    from rich.console import Console
+    from mlxscore.pipeline.dry_run import dry_run
+    from mlxscore.report.dry_run import show
 
-    from mlxscore.pipeline.commands import costs
-    from mlxscore.report import dry_run
-
-    Console().print(dry_run.summary(costs(planned), planned.plan.examples))
+    show(dry_run(planned))

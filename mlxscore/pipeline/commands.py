@@ -3,15 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
 from mlxscore.evals.arguments import Source, Sources
 from mlxscore.evals.choice.arguments import design_from as choice_design
 from mlxscore.evals.likelihood.plan import design_from as likelihood_design
 from mlxscore.pipeline.analysis import Results
 from mlxscore.pipeline.designs import Planned, build_design, plan_design
 from mlxscore.pipeline.scoring import check_out, score_plan
-from mlxscore.pipeline.tasks import open_jobs, prepare
 
 
 def score(models: Sources, items: Sources, out: Source, **options: Any) -> Results:
@@ -37,17 +34,3 @@ def likelihood(
     check_out(out)
     design = build_design(likelihood_design, model, examples, adapters, **options)
     return score_plan(plan_design(design), Path(out))
-
-
-def costs(planned: Planned) -> pl.DataFrame:
-    """Make every check that scoring would, and count each job's prompts and tokens."""
-    return pl.DataFrame(
-        {
-            "job": task.job.name,
-            "prompts": len(task.job.prompts),
-            "scores": len(task.encoded.requests),
-            "distinct_tokens": task.encoded.distinct_tokens,
-            "longest": max(len(c) + len(t) - 1 for c, t in task.encoded.requests),
-        }
-        for task in prepare(open_jobs(planned.plan.jobs, planned.root))
-    )

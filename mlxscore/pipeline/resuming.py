@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -31,8 +31,9 @@ class Earlier:
     manifest: runs.Manifest
     design: Design
     planned: Planned
+    named: set[str]  # the jobs that the command asks for
 
-    def unscored(self, named: Collection[str]) -> dict[str, list[int]]:
+    def unscored(self) -> dict[str, list[int]]:
         """The requests left to score, for each job whose model has to be opened.
 
         One that the command names is always opened, to see that it has not changed.
@@ -50,14 +51,15 @@ class Earlier:
         return {
             name: requests
             for name, requests in left.items()
-            if requests or name in named or not self._has_same_prompts(name)
+            if requests or name in self.named or not self._has_same_prompts(name)
         }
 
     def check(self, tasks: Sequence[Task]) -> None:
         """Refuse tasks that would not give the scores that are saved under their keys."""
         jobs = self.manifest["jobs"]
         changed = changed_jobs(jobs, {task.job.name: task.describe() for task in tasks})
-        changed += [
+        _refuse(self.folder.path, changed, can_add=bool(kind_of(self.design.study).grow))
+        changed = [
             f"the prompts of {task.job.name}"
             for task in tasks
             if task.job.name in jobs and not self._has_same_tokens(task, jobs[task.job.name])
@@ -121,11 +123,18 @@ def take_up(out: Path, manifest: runs.Manifest, asked: Planned, digest: str | No
     planned = asked if design == asked.design else _plan_grown(design, asked, out)
     _refuse(out, list(_changed_inputs(manifest, stored, planned)))
     # Of two models in another order, the other would be the baseline.
-    if [job.name for job in planned.plan.jobs if job.name in manifest["jobs"]] != list(
-        manifest["jobs"]
-    ):
+    kept = [job.name for job in planned.plan.jobs if job.name in manifest["jobs"]]
+    if kept != list(manifest["jobs"]):
         _refuse(out, ["the order of its models, adapters or benchmarks"])
-    return Earlier(runs.RunFolder(out), manifest, stored, planned)
+    return Earlier(runs.RunFolder(out), manifest, stored, planned, _named(asked, planned))
+
+
+def _named(asked: Planned, planned: Planned) -> set[str]:
+    """A job may go by a name that the folder already has for it."""
+    jobs = {job.name: (job.model, job.adapter) for job in planned.plan.jobs}
+    renamed = [(job.model, job.adapter) for job in asked.plan.jobs if job.name not in jobs]
+    names = {job.name for job in asked.plan.jobs}
+    return {name for name, files in jobs.items() if name in names or files in renamed}
 
 
 def _plan_grown(design: Design, asked: Planned, out: Path) -> Planned:
@@ -156,9 +165,10 @@ def _changed_inputs(manifest: runs.Manifest, stored: Design, planned: Planned) -
             yield f"the items of {source}"
 
 
-def _refuse(out: Path, changed: Sequence[str]) -> None:
+def _refuse(out: Path, changed: Sequence[str], can_add: bool = False) -> None:
     if changed:
+        mend = "give what is new a name of its own (NAME=PATH), " if can_add else ""
         raise MlxscoreError(
             f"{out} holds another run, which differs in {', '.join(changed[:6])}. "
-            "Choose another --out, or undo the change."
+            f"Undo the change, {mend}or choose another --out."
         )

@@ -19,7 +19,7 @@ from mlxscore.pipeline.designs import Planned
 from mlxscore.pipeline.locks import Registration
 from mlxscore.pipeline.ranks import Ranks, join_ranks
 from mlxscore.pipeline.resuming import take_up
-from mlxscore.pipeline.tasks import Task, open_jobs, prepare
+from mlxscore.pipeline.tasks import Task, hint_at_chat, open_jobs, prepare
 from mlxscore.report.progress import progress_bar
 from mlxscore.storage import json_digest
 
@@ -49,10 +49,11 @@ def score_plan(
     earlier = take_up(out, before, asked, digest) if before else None
     planned = earlier.planned if earlier else asked
 
-    unscored: Unscored = {job.name: range(job.keys.height) for job in asked.plan.jobs}
+    named = earlier.named if earlier else {job.name for job in asked.plan.jobs}
+    unscored: Unscored = {job.name: range(job.keys.height) for job in planned.plan.jobs}
     if earlier:
-        unscored = ranks.gather(earlier.unscored(unscored) if ranks.rank == 0 else None)[0]
-    tasks = _tasks(planned, unscored, {job.name for job in asked.plan.jobs}, registration)
+        unscored = ranks.gather(earlier.unscored() if ranks.rank == 0 else None)[0]
+    tasks = _tasks(planned, unscored, named, registration)
     manifest = _manifest(planned, tasks, before, registration, exploratory)
     _require_same_ranks(ranks, planned, tasks)
     if ranks.rank > 0:
@@ -81,6 +82,7 @@ def _tasks(
     opened = open_jobs(jobs, planned.root)
     if registration:
         registration.check(opened)
+    hint_at_chat(planned.design, opened)
     return prepare(opened)
 
 

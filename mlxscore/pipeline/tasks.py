@@ -1,6 +1,7 @@
 """A task is a job made ready: its model found, its prompts encoded, and every limit checked."""
 
 import hashlib
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -15,12 +16,14 @@ from mlxscore import checkpoints, tokens
 from mlxscore.engine import Engine, distinct_tokens
 from mlxscore.engine.tree import Indices
 from mlxscore.errors import MlxscoreError
-from mlxscore.plans import Job
+from mlxscore.plans import Design, Job
 from mlxscore.requests import Encoding, Request
-from mlxscore.scorer.encoder import TooLong
+from mlxscore.scorer.encoder import Overlong, TooLong
 from mlxscore.scorer.generation import Generation, generate
 from mlxscore.scorer.model import Model, naming_overflow, open_model
 from mlxscore.storage import json_digest
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,11 @@ class Opened:
     job: Job
     model: Model
     adapter: checkpoints.Adapter | None
+
+    @property
+    def encoding(self) -> Encoding:
+        job = self.job
+        return Encoding(job.chat, job.end_of_turn, job.model.bos, job.model.continuation_alone)
 
     def hashes(self) -> dict[str, str | None]:
         """Of the files that decide its scores."""
@@ -111,7 +119,7 @@ class Task(Opened):
         """Scoring costs little beside generation, so each example is scored as it finishes."""
         tokenizer = self.model.tokenizer
         prompts = [self.job.prompts[index] for index in indices.tolist()]  # one continuation each
-        contexts = tokens.encode_contexts(tokenizer, prompts, _encoding(self.job))
+        contexts = tokens.encode_contexts(tokenizer, prompts, self.encoding)
         room = [
             min(
                 self.job.generate_tokens[index], self.model.checkpoint.context_length - len(ids) + 1
@@ -136,6 +144,15 @@ def open_jobs(jobs: Sequence[Job], root: Path) -> list[Opened]:
     return list(map(Opened, jobs, models, adapters))
 
 
+def hint_at_chat(design: Design, opened: Sequence[Opened]) -> None:
+    if not hasattr(design, "chat"):
+        return
+    chatting = {each.model.name for each in opened if each.job.chat or each.job.prompts[0].messages}
+    for name, model in {each.model.name: each.model for each in opened}.items():
+        if model.expects_chat and name not in chatting:
+            log.warning("%s seems tuned for chat, and gets plain text. Try --chat.", name)
+
+
 def prepare(opened: Sequence[Opened]) -> list[Task]:
     """Whatever can be refused is refused here, before any job is scored."""
     for each in {(each.job.model, each.job.dtype): each for each in opened}.values():
@@ -143,24 +160,21 @@ def prepare(opened: Sequence[Opened]) -> list[Task]:
 
     tasks, encodings = [], {}
     overlong: list[Overlong] = []
-    for job, model, adapter in ((each.job, each.model, each.adapter) for each in opened):
+    for each in opened:
+        job, model = each.job, each.model
         # Arms that share a tokenizer and their prompts share the token ids too.
-        key = id(job.prompts), model.encoding_key, _encoding(job)
+        key = id(job.prompts), model.encoding_key, each.encoding
         if key not in encodings:
             try:
-                requests = model.encode(job.prompts, _encoding(job))
+                requests = model.encode(job.prompts, each.encoding)
             except TooLong as error:  # name those of every job at once
                 overlong += error.found
                 requests = []
             encodings[key] = Encoded(requests, token_digest(requests), distinct_tokens(requests))
-        tasks.append(Task(job, model, adapter, encodings[key]))
+        tasks.append(Task(job, model, each.adapter, encodings[key]))
     if overlong:
         raise TooLong(overlong)
     return tasks
-
-
-def _encoding(job: Job) -> Encoding:
-    return Encoding(job.chat, job.end_of_turn, job.model.bos, job.model.continuation_alone)
 
 
 def token_digest(requests: Sequence[Request]) -> str:

@@ -1,24 +1,38 @@
 """What a run would score."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import polars as pl
-from rich.console import Group, RenderableType
+from rich.console import Console
 
 from mlxscore.report import terminal
-from mlxscore.requests import Prompt
+
+OBEYED = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # by a terminal; tabs and newlines are safe
 
 
-def summary(costs: pl.DataFrame, examples: Mapping[str, Prompt]) -> RenderableType:
-    shown = [
-        Group(
-            terminal.text(name, "bold"),
-            terminal.text(prompt.context),
-            terminal.text(f"Continuations: {', '.join(map(repr, prompt.continuations))}", "dim"),
-        )
-        for name, prompt in examples.items()
-    ]
+class Shown(NamedTuple):
+    title: str
+    context: str
+    continuations: tuple[str, ...]
+
+
+class DryRun(NamedTuple):
+    costs: pl.DataFrame
+    examples: Sequence[Shown]
+
+
+def show(dry_run: DryRun) -> None:
+    console = Console()
+    for title, context, continuations in dry_run.examples:
+        console.print(terminal.text(title, "bold"))
+        # Not through rich, which would wrap the text and expand its tabs.
+        print(OBEYED.sub(lambda found: repr(found[0])[1:-1], context), file=console.file)
+        scored = terminal.text(f"Continuations: {', '.join(map(repr, continuations))}", "dim")
+        console.print(scored, "", sep="\n", soft_wrap=True)
+    costs = dry_run.costs
     rows = [(job, *(f"{count:,}" for count in counts)) for job, *counts in costs.iter_rows()]
     headers = [column.replace("_", " ") for column in costs.columns]
     table = terminal.table("To score", headers, rows) if rows else "No run needs a model."
-    return terminal.stack(*shown, table, "Nothing was scored.")
+    console.print(terminal.stack(table, "Nothing was scored."))

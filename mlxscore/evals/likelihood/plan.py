@@ -9,6 +9,7 @@ import polars as pl
 from mlxscore import plans
 from mlxscore.errors import MlxscoreError
 from mlxscore.evals.arguments import Source, Sources, by_name, several
+from mlxscore.evals.growth import merged_by_path
 from mlxscore.evals.likelihood.metrics import BASE
 from mlxscore.items import read_examples
 from mlxscore.items.text import first_few
@@ -63,6 +64,11 @@ def design_from(
         dtype=dtype,
         columns=dict(columns or {}),
     )
+
+
+def grow(stored: Design, asked: Design) -> Design:
+    adapters = merged_by_path(stored.adapters, asked.adapters, str)
+    return asked.model_copy(update={"adapters": adapters})
 
 
 def plan(design: Design, root: Path) -> Plan:
