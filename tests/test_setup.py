@@ -45,7 +45,7 @@ def test_make_says_what_to_install(tmp_path):
 def test_a_mac_is_held_awake_for_the_run_and_no_longer(tmp_path, monkeypatch):
     held = tmp_path / "held"
     script(
-        tmp_path / "caffeinate", f'echo $$ "$@" > {held}.new; mv {held}.new {held}; exec sleep 60'
+        tmp_path / "caffeinate", f'echo $$ "$@" > {held}.new; mv {held}.new {held}; exec sleep 9'
     )
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     monkeypatch.setattr(awake.sys, "platform", "darwin")
