@@ -69,7 +69,7 @@ class Estimate:
     value: Fraction | None  # exact, for comparing with edges. A recovery of no gap has none.
     low: float | None = None
     high: float | None = None
-    # Of two cells: the items right in the first alone, in the second alone, and their test.
+    # Of two cells: the items right in the first alone and in the second alone, and a gap's test.
     forward: int | None = None
     reverse: int | None = None
     sign_test_p: float | None = None
@@ -137,9 +137,8 @@ class Paired:
         if len(quantity.minus) != 1 or endpoint == "shift":
             return found
         forward, reverse = int((values > 0).sum()), int((values < 0).sum())
-        return replace(
-            found, forward=forward, reverse=reverse, sign_test_p=sign_test(forward, reverse)
-        )
+        test = sign_test(forward, reverse) if quantity.name == "gap" else None
+        return replace(found, forward=forward, reverse=reverse, sign_test_p=test)
 
     def estimates(self, quantities: Sequence[Quantity]) -> dict[Key, Estimate]:
         return {key: self.estimate(*key[:2], rows) for key, rows in self.subsets(quantities)}

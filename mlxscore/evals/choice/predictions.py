@@ -45,33 +45,32 @@ def predict(design: Design, evidence: Evidence, seed: int = 42) -> Predictions:
     )
     # Copied option text is nearly free, so its mean per token would favour long options.
     tokens = pl.when(pl.col("continuation") == "letter").then("tokens").otherwise(1)
-    scores = (
-        stored(evidence, "scores", tables.SCORES)
-        .join(planned.select(*ITEM, "item", "options", "orders", "continuation"), on=ITEM)
-        .filter(pl.len().over("item") == pl.col("options") * pl.col("orders"))
-        .with_columns(score=pl.col("logprob") / tokens)
+    scores = stored(evidence, "scores", tables.SCORES).join(
+        planned.select(*ITEM, "item", "options", "orders", "continuation"), on=ITEM
     )
-    by_order = scores.join(
-        _winners(scores, ["item", "order"], pl.col("slot")).select(
-            "item", "order", "slot", "margin"
-        ),
-        on=["item", "order", "slot"],
-    ).with_columns(correct=pl.col("option") == pl.col("gold"))
-    golds = scores.filter(option=pl.col("gold")).select("item", "order", gold_slot="slot")
-    by_order = by_order.join(golds, on=["item", "order"], how="left")
-    prior = _content_free_prior(design, stored(evidence, "content_free", tables.CONTENT_FREE))
+    found = np.bincount(scores["item"], minlength=planned.height)
+    whole = (planned["options"] * planned["orders"] == pl.Series(found)).gather(scores["item"])
+    scores = scores.filter(whole).sort("item", "order", "slot")
+    scores = scores.with_columns(score=pl.col("logprob") / tokens)
 
-    rows = _with_pride(scores.join(prior, on=[*CELL, "options", "slot"], how="left"), seed)
-    for unit in ("characters", "bytes"):
-        lengths = planned[unit].gather(rows["item"]).list.get(rows["option"])
-        rows = rows.with_columns(lengths)
-    steadiness = by_order.group_by("item").agg(
-        stable=(pl.col("option").n_unique() == 1) & (pl.col("margin").min() > TIE),
-        same_letter=pl.col("slot").n_unique() == 1,
+    rows, margins = winners(*scores["score", "slot"], starts=scores["slot"] == 0)
+    by_order = scores[rows].with_columns(
+        margin=margins,
+        correct=pl.col("option") == pl.col("gold"),
+        gold_slot=scores.filter(option=pl.col("gold"))["slot"],
+    )
+    prior = _content_free_prior(design, stored(evidence, "content_free", tables.CONTENT_FREE))
+    readable = _with_pride(scores, seed).with_columns(
+        _looked_up(scores, prior, "prior"),
+        *(_length(scores, planned[unit]) for unit in ("characters", "bytes")),
     )
     answers = pl.concat(
-        _answers(endpoint, rows, by_order, planned).with_columns(endpoint=pl.lit(name))
+        _answers(endpoint, readable, by_order, planned).with_columns(endpoint=pl.lit(name))
         for name, endpoint in ENDPOINTS.items()
+    )
+    steadiness = by_order.group_by("item").agg(
+        stable=(pl.min("option") == pl.max("option")) & (pl.min("margin") > TIE),
+        same_letter=pl.min("slot") == pl.max("slot"),
     )
     named = planned.select("item", *ITEM, "position_dependent").join(steadiness, on="item")
     return Predictions(items, scores, by_order, prior, answers.join(named, on="item"))
@@ -89,36 +88,47 @@ def _answers(
         .drop_nulls("score")
         .group_by("item", "option")
         .agg(pl.first("gold"), pl.mean("score"))
+        .sort("item", "option")
     )
-    turn = pl.col("option") if endpoint.first_wins_ties else pl.lit(_lots(options, planned))
-    return _winners(options.with_columns(turn=turn), ["item"], pl.col("turn")).select(
-        "item", "option", "margin", correct=pl.col("option") == pl.col("gold")
+    turns = options["option"] if endpoint.first_wins_ties else _lots(options, planned)
+    best, margins = winners(options["score"], turns, starts=options["option"] == 0)
+    return options[best].select(
+        "item", "option", margin=margins, correct=pl.col("option") == pl.col("gold")
     )
+
+
+def winners(scores: pl.Series, turns: pl.Series, starts: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The best row of each run of rows, and its margin. Of rows that tie, the lowest turn wins."""
+    first, run = starts.arg_true().to_numpy().astype(int), starts.cum_sum().to_numpy() - 1
+    behind = np.maximum.reduceat(scores.to_numpy(), first)[run] - scores.to_numpy()
+    contenders = np.where(behind <= TIE, turns, np.inf)
+    wins = contenders == np.minimum.reduceat(contenders, first)[run]
+    margins = np.minimum.reduceat(np.where(wins, np.inf, behind), first)
+    return pl.Series(np.flatnonzero(wins)), pl.Series(margins)
 
 
 def _lots(options: pl.DataFrame, planned: pl.DataFrame) -> pl.Series:
-    """A number for each option that ties, drawn from the item's id and the option's text."""
+    """A turn for each option. Those that tie draw it from the item's id and their own text."""
     best = pl.col("score").max().over("item") - pl.col("score") <= TIE
-    tied = options.with_row_index().filter(best).filter(pl.len().over("item") > 1)
-    items = planned.select("item_id", "choices")[tied["item"]]
+    tied = options.with_row_index().filter(best).filter(pl.col("item").is_duplicated())
+    items = planned.select("item_id", "choices")[tied["item"]].rows()
     lots = options["option"].to_numpy().astype(np.int64)
-    for row, option, (item_id, choices) in zip(
-        tied["index"], tied["option"], items.rows(), strict=True
-    ):
+    for row, option, (item_id, choices) in zip(tied["index"], tied["option"], items, strict=True):
         text = f"{item_id}\n{choices[option] if choices else option}"
-        lots[row] = int.from_bytes(blake2b(text.encode(), digest_size=6).digest()) * 32 + option
+        lots[row] += int.from_bytes(blake2b(text.encode(), digest_size=5).digest()) << 8
     return pl.Series(lots)
 
 
-def _winners(scores: pl.DataFrame, group: list[str], turn: pl.Expr) -> pl.DataFrame:
-    """The best row of each group, with its `margin`. Of rows that tie, the lowest `turn` wins."""
-    behind = pl.col("behind")
-    return (
-        scores.with_columns(behind=pl.col("score").max().over(group) - pl.col("score"))
-        .with_columns(wins=turn == pl.when(behind <= TIE).then(turn).min().over(group))
-        .with_columns(margin=pl.when(~pl.col("wins")).then(behind).min().over(group))
-        .filter("wins")
-    )
+def _length(scores: pl.DataFrame, lengths: pl.Series) -> pl.Series:
+    """For each row, its option's entry in its item's list."""
+    sizes = lengths.list.len()  # null in a run that stored no lengths
+    places = (sizes.cum_sum() - sizes).gather(scores["item"]) + scores["option"]
+    return lengths.drop_nulls().explode().gather(places)
+
+
+def _looked_up(scores: pl.DataFrame, prior: pl.DataFrame, column: str) -> pl.Series:
+    slot = [*CELL, "options", "slot"]
+    return scores.select(slot).join(prior, on=slot, how="left", maintain_order="left")[column]
 
 
 def _content_free_prior(design: Design, content_free: pl.DataFrame) -> pl.DataFrame:
@@ -152,13 +162,14 @@ def _with_pride(scores: pl.DataFrame, seed: int) -> pl.DataFrame:
     drawn = firsts.join(ids, on=["benchmark", "item_id"]).filter(
         pl.col("turn").rank().over(group) <= (PRIDE_SHARE * pl.len().over(group)).ceil()
     )
-    sample = scores.join(drawn, on="item", how="semi")
-    rest = scores.join(drawn, on="item", how="anti")
-    parts = [
-        sample.with_columns(pride_probability=softmax("logprob", ["item", "order"])),
-        rest.join(pride_prior(sample), on=[*group, "slot"], how="left"),
-    ]
-    return pl.concat(parts, how="diagonal")
+    is_drawn = scores["item"].is_in(drawn["item"].implode())
+    sample = scores.filter(is_drawn)
+    shares = sample.select(softmax("logprob", ["item", "order"])).to_series()
+    nothing = pl.repeat(None, scores.height, dtype=pl.Float64, eager=True)
+    return scores.with_columns(
+        pride_probability=nothing.scatter(is_drawn.arg_true(), shares),
+        pride_prior=pl.when(~is_drawn).then(_looked_up(scores, pride_prior(sample), "pride_prior")),
+    )
 
 
 def softmax(column: str, group: list[str]) -> pl.Expr:

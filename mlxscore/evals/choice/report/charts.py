@@ -13,7 +13,7 @@ from mlxscore.plans import Analysis
 from mlxscore.report.figures import Point, grouped_bars, interval_plot
 
 MAX_BARS = 6  # in a group: there are no more colours. Beyond it, orders are drawn as a range.
-MAX_FIGURES = 6
+MAX_FIGURES = 4
 
 
 class Chart(NamedTuple):

@@ -11,7 +11,7 @@ from mlxscore.report import terminal
 from mlxscore.report.formats import count, interval, percent, points
 
 _PLACE = ["benchmark", "condition", "endpoint"]
-MAX_SENTENCES = 12  # beyond it, the verdicts in the table are only counted
+MAX_SENTENCES = 4  # beyond it, a sentence speaks of all the models on one benchmark
 
 
 def table(analysis: Analysis) -> terminal.Table:
@@ -36,7 +36,7 @@ def table(analysis: Analysis) -> terminal.Table:
 
 
 def findings(analysis: Analysis) -> list[str]:
-    """A sentence for each comparison, or a count of them where there are many."""
+    """A sentence for each comparison, or for each benchmark where there are many."""
     differences = analysis.tables["differences"]
     stored = differences.filter(endpoint="identity").select(
         *_PLACE[:2], "model", by_identity="detected"
@@ -46,7 +46,7 @@ def findings(analysis: Analysis) -> list[str]:
     )
     if rows.height <= MAX_SENTENCES:
         return [_sentence(analysis, row) for row in rows.iter_rows(named=True)]
-    return [_tally(own) for _, own in rows.group_by("model", maintain_order=True)]
+    return [_together(where(analysis, place), own) for place, own in _by_place(rows)]
 
 
 def note(analysis: Analysis) -> str:
@@ -100,14 +100,18 @@ def _sentence(analysis: Analysis, row: Record) -> str:
     return f"{text} These items could show one of {percent(row['detectable'])} points or more."
 
 
-def _tally(rows: pl.DataFrame) -> str:
-    verdicts = [_verdict(row) for row in rows.iter_rows(named=True)]
-    text = (
-        f"{rows['model'][0]} is better in {verdicts.count('better')} of {len(verdicts)} "
-        f"comparisons and worse in {verdicts.count('worse')}."
+def _together(place: str, rows: pl.DataFrame) -> str:
+    detected, unclear = rows.filter("detected"), rows.filter(~pl.col("detected"))
+    verdicts = {
+        "Better": detected.filter(pl.col("difference") > 0),
+        "Worse": detected.filter(pl.col("difference") < 0),
+        "Not so under every order": detected.filter(~pl.col("survives_orders")),
+        "No difference detected": unclear,
+        "One in the stored order alone": unclear.filter("by_identity", endpoint="marginalised"),
+    }
+    text = " ".join(
+        f"{name}: {', '.join(own['model'])}." for name, own in verdicts.items() if own.height
     )
-    if fragile := (~rows["survives_orders"]).sum():
-        text += f" Of those, {fragile} do not hold under every order."
-    if unclear := rows.filter(~pl.col("detected"))["detectable"].drop_nulls().to_list():
-        text += f" Where none is detected, the items could show {words.span(unclear)} points."
-    return text
+    if sizes := unclear["detectable"].drop_nulls().to_list():
+        text += f" These items could show a difference of {words.span(sizes)} points."
+    return f"On {place}. {text}"

@@ -10,6 +10,7 @@ from mlxscore.plans import Analysis
 from mlxscore.report.formats import MISSING, count, interval, percent, points
 
 Record = Mapping[str, Any]
+NOTABLE_TIES = 0.001  # of the predictions: fewer cannot move a figure as it is shown
 
 
 def answer(results: Record) -> str:
@@ -69,12 +70,10 @@ def cautions(analysis: Analysis) -> list[str]:
     results, cells = analysis.results, analysis.tables["cells"]
     items, found = results["items"], list(results["warnings"])
     if left_out := items["dropped"] + items["unpaired"]:
-        found.insert(
-            0,
-            f"Left out: {count(left_out)} of {count(left_out + items['kept'])} items "
-            f"({count(items['unpaired'])} that another language lacks, in unpaired.parquet; "
-            f"{count(items['dropped'])} faulty or excluded, in dropped.parquet).",
-        )
+        kinds = {"unpaired": "that another language lacks", "dropped": "faulty or excluded"}
+        parts = [f"{count(items[k])} {why}, in {k}.parquet" for k, why in kinds.items() if items[k]]
+        total = count(left_out + items["kept"])
+        found.insert(0, f"Left out: {count(left_out)} of {total} items ({'; '.join(parts)}).")
     if items["finished"] < items["planned"]:
         found.append(
             f"The run is unfinished: {count(items['finished'])} of {count(items['planned'])} "
@@ -86,18 +85,13 @@ def cautions(analysis: Analysis) -> list[str]:
         found.append("An estimate on fewer than 10 passages or items has no interval.")
     if leading["reaches_constant_letter"].any():
         found.append("* Always choosing one slot would score within the interval or above it.")
-    ties = leading.group_by("endpoint", maintain_order=True).agg(pl.sum("ties", "near_ties"))
-    found += [
-        f"{endpoints(results)[endpoint]}: {count(near)} of the margins are under 1e-4, which "
-        f"rebatching can turn; {count(tied)} of those are ties, which "
-        + (
-            "go to the first option."
-            if ENDPOINTS[endpoint].first_wins_ties
-            else "are drawn by lot."
+    near, tied, total = leading.select(pl.sum("near_ties", "ties", "n")).row(0)
+    if near > NOTABLE_TIES * total:
+        found.append(
+            f"{count(near)} of {count(total)} predictions have a margin under 1e-4, which "
+            f"rebatching can turn. Of those, {count(tied)} are ties: in one order the first slot "
+            "wins, and over several a lot is drawn."
         )
-        for endpoint, tied, near in ties.rows()
-        if near
-    ]
     return found
 
 
