@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import NamedTuple
@@ -71,10 +71,15 @@ class Encoder:
         """The exact texts that are scored after `shown`."""
         return tokens.as_text(self.tokenizer, prompt, encoding)[1]
 
-    def encode(self, prompts: Sequence[Prompt], encoding: Encoding) -> list[Request]:
-        """One request per continuation, in order."""
+    def encode(
+        self,
+        prompts: Sequence[Prompt],
+        encoding: Encoding,
+        progress: Callable[[int], None] | None = None,
+    ) -> list[Request]:
+        """One request per continuation, in order. `progress` gets each number of prompts done."""
         self.check_prompts(prompts, encoding)
-        requests = tokens.encode(self.tokenizer, prompts, encoding)
+        requests = tokens.encode(self.tokenizer, prompts, encoding, progress)
         owners = (prompt for prompt in prompts for _ in prompt.continuations)
         self.check_requests(zip(owners, requests, strict=True))
         return requests

@@ -60,8 +60,7 @@ class ControlTokens:
             )
         }
         self.pattern = re.compile(_any_of(self.ids))
-        self._is_control = np.zeros(max(self.ids.values(), default=0) + 2, dtype=bool)
-        self._is_control[list(self.ids.values())] = True
+        self._id_set = frozenset(self.ids.values())
 
     def mark(self, template_text: str) -> str:
         return self.pattern.sub(rf"{MARK}\g<0>", template_text)
@@ -92,10 +91,10 @@ class ControlTokens:
         encodings = self._backend.encode_batch_fast(unmarked, add_special_tokens=False)
         encoded = []
         for text, encoding in zip(texts, encodings, strict=True):
-            ids = np.array(encoding.ids, dtype=np.int32)
-            if np.count_nonzero(self._is_control.take(ids, mode="clip")) > text.count(MARK):
-                ids = np.array(self._strict.encode(text, add_special_tokens=False).ids, np.int32)
-            encoded.append(ids)
+            ids = encoding.ids
+            if sum(map(self._id_set.__contains__, ids)) > text.count(MARK):
+                ids = self._strict.encode(text, add_special_tokens=False).ids
+            encoded.append(np.array(ids, np.int32))
         return encoded
 
     @cached_property

@@ -1,6 +1,7 @@
 """Prompts to requests: BOS, and the join of context and continuation."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -10,23 +11,34 @@ from mlxscore.tokens.chat import Chat
 from mlxscore.tokens.control import MARK
 from mlxscore.tokens.splicing import Splice, encode_shared, splice
 from mlxscore.tokens.tokenizer import Tokenizer
+from mlxscore.tokens.words import WordEncoder
 from mlxscore.tokens.writing import Written, begins_answer, write
 
 CHUNK = 512  # prompts at a time: the library holds some 100 bytes a token while it encodes
 TAIL = 8  # tokens of a context given as ids that are read back as text, for the join
 
 
-def encode(tokenizer: Tokenizer, prompts: Sequence[Prompt], encoding: Encoding) -> list[Request]:
-    """One request per continuation, in order."""
+def encode(
+    tokenizer: Tokenizer,
+    prompts: Sequence[Prompt],
+    encoding: Encoding,
+    progress: Callable[[int], None] | None = None,
+) -> list[Request]:
+    """One request per continuation, in order. `progress` gets each number of prompts done."""
+    encode_texts = (
+        WordEncoder(tokenizer.control)
+        if tokenizer.takes_words_singly
+        else partial(encode_shared, tokenizer)
+    )
     requests = []
     for chunk in _chunks(prompts):
         written = [write(tokenizer, prompt, encoding) for prompt in chunk]
         contexts = [each.context for each in written]
-        context_ids = encode_shared(tokenizer, contexts)
+        context_ids = encode_texts(contexts)
         if encoding.continuation_alone:
             splices = [
-                [Splice(len(ids), alone) for alone in tokenizer.control.encode(each.continuations)]
-                for ids, each in zip(context_ids, written, strict=True)
+                [Splice(0, alone) for alone in tokenizer.control.encode(each.continuations)]
+                for each in written
             ]
         else:
             splices = splice(tokenizer, contexts, context_ids, [w.continuations for w in written])
@@ -44,6 +56,8 @@ def encode(tokenizer: Tokenizer, prompts: Sequence[Prompt], encoding: Encoding) 
                 end = _end_of_turn(tokenizer, text.chat)
                 joined = [Request(before, np.concatenate([ids, end])) for before, ids in joined]
             requests += joined
+        if progress:
+            progress(len(chunk))
     return requests
 
 
@@ -91,7 +105,7 @@ def _joined(
 ) -> list[Request]:
     shared, requests = _opened(tokenizer, ids, text, encoding), []
     for join in joins:
-        if join.kept < len(ids):
+        if join.dropped:
             before, continuation = _split(tokenizer, ids, join)
             requests.append(Request(_opened(tokenizer, before, text, encoding), continuation))
         else:
@@ -130,14 +144,15 @@ def _end_of_turn(tokenizer: Tokenizer, chat: Chat | None) -> TokenIds:
 def _split(tokenizer: Tokenizer, ids: TokenIds, join: Splice) -> tuple[TokenIds, TokenIds]:
     """Where joining cut the context's end anew, the continuation starts with the first token
     that reaches past the context."""
-    context_bytes = sum(len(tokenizer.spelling(token)) for token in ids[join.kept :].tolist())
+    kept = len(ids) - join.dropped
+    context_bytes = sum(len(tokenizer.spelling(token)) for token in ids[kept:].tolist())
     within = 0
     for token in join.added[:-1].tolist():
         context_bytes -= len(tokenizer.spelling(token))
         if context_bytes < 0:
             break
         within += 1
-    return np.concatenate([ids[: join.kept], join.added[:within]]), join.added[within:]
+    return np.concatenate([ids[:kept], join.added[:within]]), join.added[within:]
 
 
 def _opened(tokenizer: Tokenizer, ids: TokenIds, text: Written, encoding: Encoding) -> TokenIds:

@@ -15,9 +15,9 @@ _LAST_WORD_BACKWARDS = re.compile(r".*?[^\W_]\s+", re.DOTALL)
 
 
 class Splice(NamedTuple):
-    """The longer text's ids are the first `kept` of its start's, then `added`."""
+    """The longer text's ids are its start's less the last `dropped`, then `added`."""
 
-    kept: int
+    dropped: int
     added: TokenIds
 
 
@@ -38,9 +38,9 @@ def encode_shared(tokenizer: Tokenizer, texts: Sequence[str], levels: int = 3) -
     start_ids = encode_shared(tokenizer, starts, levels - 1)
     splices = splice(tokenizer, starts, start_ids, list(endings.values()))
     encoded = {
-        start + ending: np.concatenate([ids[:kept], added])
+        start + ending: np.concatenate([ids[: len(ids) - dropped], added])
         for start, ids, joins in zip(starts, start_ids, splices, strict=True)
-        for ending, (kept, added) in zip(endings[start], joins, strict=True)
+        for ending, (dropped, added) in zip(endings[start], joins, strict=True)
     }
     return [encoded[text] for text in texts]
 
@@ -63,17 +63,16 @@ def splice(
     for tail, ends in distinct:
         alone = next(encoded)
         splices = [_compare(alone, next(encoded)) for _ in ends]
-        changes[tail, ends] = alone, splices, min((kept for kept, _ in splices), default=0)
+        # A token that no ending changes anchors the splice: merges cannot reach across it. From
+        # there on, the tail alone must be cut as it is within the whole start.
+        unchanged = len(alone) - max((dropped for dropped, _ in splices), default=0)
+        changes[tail, ends] = splices, alone[unchanged - 1 :].tobytes() if unchanged else None
 
     spliced = []
     for start, ids, (tail, ends) in zip(starts, start_ids, tails, strict=True):
-        alone, splices, unchanged = changes[tail, ends]
-        skipped = len(ids) - len(alone)
-        # A token that no ending changes anchors the splice: merges cannot reach across it. From
-        # there on, the tail alone must be cut as it is within the whole start.
-        anchored = alone[unchanged - 1 :].tobytes()
-        if tail == start or (unchanged and ids.tobytes().endswith(anchored)):
-            spliced.append([Splice(skipped + kept, added) for kept, added in splices])
+        splices, anchored = changes[tail, ends]
+        if tail == start or (anchored and ids.tobytes().endswith(anchored)):
+            spliced.append(splices)
         else:
             wholes = tokenizer.control.encode([start + ending for ending in ends])
             spliced.append([_compare(ids, whole) for whole in wholes])
@@ -102,4 +101,4 @@ def _compare(start: TokenIds, whole: TokenIds) -> Splice:
         if alone != joined:
             break
         kept += 1
-    return Splice(kept, whole[kept:])
+    return Splice(len(start) - kept, whole[kept:])

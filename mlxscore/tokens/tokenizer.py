@@ -13,6 +13,7 @@ from mlxscore.storage import json_digest, write_atomically, write_json
 from mlxscore.tokens.chat import Chat
 from mlxscore.tokens.control import ControlTokens
 from mlxscore.tokens.spelling import BYTE_SYMBOLS, byte_level_bytes, sentencepiece_bytes
+from mlxscore.tokens.words import takes_words_singly
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +86,10 @@ class Tokenizer:
     @cached_property
     def control(self) -> ControlTokens:
         return ControlTokens(self.backend, set(self.roles.values()))
+
+    @cached_property
+    def takes_words_singly(self) -> bool:
+        return takes_words_singly(self.backend)
 
     @cached_property
     def text_tokens(self) -> dict[str, int]:

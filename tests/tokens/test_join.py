@@ -1,18 +1,22 @@
+import tracemalloc
 from random import Random
 
 import numpy as np
 import pytest
+from tokenizers import AddedToken, Regex, normalizers, pre_tokenizers
 
 from mlxscore.errors import MlxscoreError
 from mlxscore.requests import Encoding, Prompt
 from mlxscore.tokens import encode, encode_contexts, load_tokenizer
+from mlxscore.tokens.words import WITHIN_WORDS, takes_words_singly
 from tests.tokens.kinds import REAL, TRAINED, as_saved, copy_files, edit_json, ids_of, random_text
 
 QWEN, METASPACE, PREPEND = REAL
 END_OF_TEXT = 151643
+SMOL = "HuggingFaceTB/SmolLM2-135M"
 
 
-@pytest.mark.parametrize("name", [*TRAINED, *REAL])
+@pytest.mark.parametrize("name", [*TRAINED, *REAL, SMOL])
 def test_requests_equal_the_whole_joined_text(loaded, folder, name):
     random = Random(1)
     starts = [""]
@@ -139,3 +143,51 @@ def test_ids_are_kept_as_given_and_text_continues_them(loaded, folder, name):
     whole = saved.encode("It is the Ans A", add_special_tokens=False).ids
     assert [*given, *spaced.continuation] == whole
     assert saved.decode([*given, *merging.continuation]) == "It is the Answer"
+
+
+def splitter(regex):
+    split = pre_tokenizers.Split(Regex(regex), "isolated")
+    return pre_tokenizers.Sequence([split, pre_tokenizers.ByteLevel(False, use_regex=False)])
+
+
+def test_no_trusted_pattern_reaches_across_the_start_of_a_word():
+    random = Random(2)
+    for _ in range(60):
+        steps = splitter("|".join([*random.sample(WITHIN_WORDS, 6), r"\s+"]))
+
+        def pieces(text, steps=steps):
+            return [piece for piece, _ in steps.pre_tokenize_str(text)]
+
+        for _ in range(40):
+            left, right = f"{random_text(random, 4)}".rstrip() or "a", random_text(random, 4)
+            assert pieces(f"{left} {right}") == pieces(left) + pieces(f" {right}")
+            assert pieces(f"{left}\nA{right}") == pieces(f"{left}\n") + pieces(f"A{right}")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda backend: backend.add_tokens(["of the"]),
+        lambda backend: backend.add_tokens([AddedToken("<x>", rstrip=True)]),
+        lambda backend: setattr(backend, "normalizer", normalizers.Strip()),
+        lambda backend: setattr(backend, "pre_tokenizer", pre_tokenizers.ByteLevel(True)),
+        lambda backend: setattr(backend, "pre_tokenizer", splitter(r"[\p{L} ]+|\s+")),
+    ],
+)
+def test_words_are_encoded_singly_only_where_that_is_sure(folder, change):
+    backend = as_saved(folder(SMOL))
+    assert takes_words_singly(backend)
+    change(backend)
+    assert not takes_words_singly(backend)
+
+
+def test_many_prompts_report_progress_and_take_little_more_memory_than_their_ids(loaded):
+    tokenizer, done = loaded(QWEN), []
+    prompts = [Prompt("p", f"{'Why so? ' * 40}{n}\nAnswer:", (" A", " B")) for n in range(3000)]
+    assert tokenizer.takes_words_singly
+    tracemalloc.start()
+    requests = encode(tokenizer, prompts, Encoding(), done.append)
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert len(done) > 1 and sum(done) == len(prompts)
+    assert held < sum(4 * len(context) + 400 for context, _ in requests[::2])
