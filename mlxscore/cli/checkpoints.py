@@ -79,7 +79,9 @@ def verify(model: str) -> None:
     from mlxscore.scorer.verification import TOLERANCE
 
     found = mlxscore.verify(model)
-    click.echo(f"{model} on {found.device}, {'packed' if found.packs else 'not packed'}, float32")
+    click.echo(f"{model} on {found.device}, float32: {found.route}")
+    if found.unchecked:
+        click.echo("This family is unchecked: it is scored as mlx-lm computes it.")
     for other, difference in found.differences.items():
         click.echo(f"Largest difference from {other}: {difference:.1e} a token")
     for note in found.notes:

@@ -106,9 +106,7 @@ def test_packed_equals_plain_whatever_the_tree_batch_and_order(tiny, seed, tuned
     assert [score.is_greedy for score in packed] == [plain[i].is_greedy for i in order]
 
 
-@pytest.mark.parametrize("model", ["HuggingFaceTB/SmolLM2-135M", "openai-community/gpt2"])
-def test_real_models_match_torch_on_real_items(data, model):
-    scorer = mlxscore.load(model)
+def belebele_prompts(data):
     rows = (data / "belebele/data/eng_Latn.jsonl").read_text().splitlines()[:1]
     prompts = []
     for item in map(json.loads, rows):
@@ -116,6 +114,13 @@ def test_real_models_match_torch_on_real_items(data, model):
             lines = [f"{'ABCD'[s]}. {item[f'mc_answer{(s + order) % 4 + 1}']}" for s in range(4)]
             context = "\n".join([item["flores_passage"], item["question"], *lines, "Answer:"])
             prompts.append(Prompt("", context, (" A", " B", " C", " D", f" {lines[1]}")))
+    return prompts
+
+
+@pytest.mark.parametrize("model", ["HuggingFaceTB/SmolLM2-135M", "openai-community/gpt2"])
+def test_real_models_match_torch_on_real_items(data, model):
+    scorer = mlxscore.load(model)
+    prompts = belebele_prompts(data)
     requests = scorer.model.encode(prompts, Encoding())
     expected = reference_logprobs(load_reference(scorer.model.checkpoint.folder), requests)
 
@@ -123,6 +128,14 @@ def test_real_models_match_torch_on_real_items(data, model):
     assert error_a_token(scores, expected) < TOLERANCE
     ours, theirs = (np.reshape(x, (-1, 5))[:, :4] for x in ([s.logprob for s in scores], expected))
     assert ours.argmax(1).tolist() == theirs.argmax(1).tolist()
+
+
+def test_pythia_matches_torch_in_float64(data):
+    """Its keys and logits are so large that torch in float32 is itself off by 4e-4."""
+    scorer = mlxscore.load("EleutherAI/pythia-160m")
+    requests = scorer.model.encode(belebele_prompts(data), Encoding())
+    expected = reference_logprobs(load_reference(scorer.model.checkpoint.folder).double(), requests)
+    assert error_a_token(scorer.engine.score(requests), expected) < TOLERANCE
 
 
 def test_smollm2_matches_torch_without_the_tuned_kernels():

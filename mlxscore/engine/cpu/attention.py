@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from mlxscore.engine.cpu import loops
 from mlxscore.engine.cpu.matmul import matmul
 from mlxscore.engine.cpu.pointwise import softmax
-from mlxscore.engine.cpu.workers import Floats, output, spread, view
+from mlxscore.engine.cpu.workers import Floats, output, scratch, spread, view
 
 # A tile wastes the masked half of its own keys, and a small one makes slow matmuls.
 TILE_QUERIES, KEYS_A_QUERY = (32, 128), 8
@@ -61,6 +61,8 @@ def attend(
     tiles = _tiles(SameMask(mask), rows, length, keys.shape[2])
     q, k, v = (view(each).swapaxes(1, 2) for each in (queries, keys, values))
     q = q.reshape(rows, length, groups, -1, size)
+    if sinks is None and length > 1:
+        k = _centred(k)
     result, outputs = output(rows, length, groups, heads // groups, values.shape[-1])
     sink = np.full(heads, -np.inf, np.float32) if sinks is None else view(sinks)
     pending = iter(tiles)  # the cores take turns, since tiles differ in their keys
@@ -71,6 +73,17 @@ def attend(
 
     spread(work, len(tiles), q.size + k.size)
     return result.reshape(rows, length, heads, -1).swapaxes(1, 2).astype(queries.dtype)
+
+
+def _centred(keys: Floats) -> Floats:
+    """What all keys share changes no softmax, but adds rounding error: 2e-4 a token in Pythia."""
+    out = scratch("centred", *keys.shape)
+
+    def work(rows: slice) -> None:
+        np.subtract(keys[rows], keys[rows, ::8].mean(1, keepdims=True), out=out[rows])
+
+    spread(work, len(keys), keys.size)
+    return out
 
 
 def _attend(
