@@ -3,63 +3,90 @@
 import sys
 import time
 from dataclasses import dataclass, field
-from pathlib import Path
 from statistics import median
 
 import numpy as np
+import psutil
 
-from bench.contenders import CONTENDERS, OURS, REFERENCE, Prompts
-from bench.floor import count_work
+from bench.bound import Work
+from bench.contenders import CONTENDERS, MIXED, OURS, REFERENCE, Prompts, Setting
 from bench.turns import Timing, in_own_process, take_turn
 from bench.workloads import label
 
-BATCH_SIZES = (1, 4, 16)
+CPU_BATCH_SIZES, GPU_BATCH_SIZES = (1, 4, 16, 64, 256), (1, 4, 16, 32, 64, 128, 256)
+LOGIT_COPIES = 3  # that lm-eval holds of a batch
 # A peer is stopped at this many times our time. Without 16-bit hardware, bfloat16 takes 50.
 EXACT_PATIENCE, INEXACT_PATIENCE = 20, 4
 
 
 @dataclass
 class Race:
+    """Workloads that a contender runs one after the other in one process."""
+
     name: str
-    folder: Path
+    setting: Setting
     workloads: dict[str, Prompts]
+    work: dict[str, Work]
     contenders: list[str]  # ours first
-    batch_size: int | None = None  # lm-eval's
+    batch_sizes: dict[str, int] = field(default_factory=dict)  # by contender
     timings: dict[tuple[str, str], list[Timing]] = field(default_factory=dict)
     turn_seconds: dict[str, float] = field(default_factory=dict)
 
-    def find_batch_size(self) -> int:
+    def best_batch_size(self, contender: str) -> int:
+        """On the first workload. A size is given up once it is behind the best so far."""
         name, prompts = next(iter(self.workloads.items()))
+        best, limit = 1, self._limits(contender)[name]
+        for size in GPU_BATCH_SIZES if self.setting.gpu else CPU_BATCH_SIZES:
+            if size > self.largest_batch_size():
+                break
+            setting = self.setting._replace(batch_size=size)
+            try:
+                turn = in_own_process(take_turn, contender, setting, {name: prompts}, {name: limit})
+            except RuntimeError as error:
+                if "out of memory" not in str(error):
+                    raise
+                break
+            if turn[name].logprobs:
+                best, limit = size, turn[name].seconds
+            if size >= len(prompts):
+                break
+        return best
 
-        def seconds(size: int) -> float:
-            turn = take_turn, "lm-eval float32", self.folder, size, {name: prompts}, {}
-            return in_own_process(*turn)[name].seconds
-
-        return min(BATCH_SIZES, key=seconds)
+    def largest_batch_size(self) -> int:
+        """A full GPU raises an error, but on a CPU the system would kill some process."""
+        if self.setting.gpu:
+            return GPU_BATCH_SIZES[-1]
+        each = LOGIT_COPIES * max(work.logit_bytes for work in self.work.values())
+        return max(1, psutil.virtual_memory().available // 2 // each)
 
     def turn(self, contender: str) -> None:
         print(f"{self.name}: {contender}", file=sys.stderr)
-        patience = EXACT_PATIENCE if CONTENDERS[contender].exact else INEXACT_PATIENCE
-        ours = {} if contender in (OURS, REFERENCE) else self.workloads
-        limits = {name: patience * self.seconds(OURS, name) for name in ours}
+        setting = self.setting._replace(batch_size=self.batch_sizes.get(contender, 1))
         start = time.monotonic()
-        turn = take_turn, contender, self.folder, self.batch_size, self.workloads, limits
+        turn = take_turn, contender, setting, self.workloads, self._limits(contender)
         for name, timing in in_own_process(*turn).items():
             self.timings.setdefault((contender, name), []).append(timing)
         self.turn_seconds[contender] = time.monotonic() - start
+
+    def _limits(self, contender: str) -> dict[str, float]:
+        emulated = not CONTENDERS[contender].exact and not self.setting.gpu
+        patience = INEXACT_PATIENCE if emulated else EXACT_PATIENCE
+        limited = {} if contender in (OURS, MIXED, REFERENCE) else self.workloads
+        return {name: patience * self.seconds(OURS, name) for name in limited}
 
     def seconds(self, contender: str, workload: str) -> float:
         return median(timing.seconds for timing in self.timings[contender, workload])
 
     def worth_repeating(self) -> list[str]:
         """Ours, and the fastest exact and inexact peers among those that were never stopped."""
+        ours = [each for each in self.contenders if each in (OURS, MIXED)]
         totals = {
             peer: sum(self.seconds(peer, name) for name in self.workloads)
-            for peer in self.contenders[1:]
+            for peer in self.contenders[len(ours) :]
             if all(self.timings[peer, name][0].logprobs for name in self.workloads)
         }
         fastest = {CONTENDERS[peer].exact: peer for peer in sorted(totals, key=totals.get)[::-1]}
-        return [OURS, *fastest.values()]
+        return [*ours, *fastest.values()]
 
     def table(self, matmul_rate: float) -> str:
         lines = [
@@ -69,10 +96,10 @@ class Race:
         ]
         lines += [self._row(each, name) for name in self.workloads for each in self.contenders]
         lines += [
-            "\n| Workload | Prompts | Distinct tokens | Tokens/s | Share of floor | Peak memory |",
+            "\n| Workload | Prompts | Distinct tokens | Tokens/s | Share of bound | Peak memory |",
             "|---|--:|--:|--:|--:|--:|",
         ]
-        for name, work in count_work(self.folder, self.workloads).items():
+        for name, work in self.work.items():
             seconds, peak = self.seconds(OURS, name), self.timings[OURS, name][0].peak_bytes
             lines.append(
                 f"| {label(name)} | {len(self.workloads[name])} | {work.tokens:,} "
@@ -91,7 +118,8 @@ class Race:
             spread = f" ({min(each):.1f} to {max(each):.1f})" if len(each) > 1 else ""
             errors = self._errors(logprobs, workload)
             cells = [f"{seconds:.1f}{spread}", len(each), f"{ratio:.1f}", *errors]
-        return "| " + " | ".join(map(str, [label(workload), contender, *cells])) + " |"
+        size = f", batches of {self.batch_sizes[contender]}" * (contender in self.batch_sizes)
+        return "| " + " | ".join(map(str, [label(workload), contender + size, *cells])) + " |"
 
     def _errors(self, logprobs: list[float], workload: str) -> tuple[str, str]:
         """The largest difference of a score from the reference's, and the predictions changed."""

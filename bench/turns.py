@@ -8,9 +8,8 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
 
-from bench.contenders import CONTENDERS, Prompts
+from bench.contenders import CONTENDERS, Prompts, Setting
 
 
 @dataclass(frozen=True)
@@ -27,14 +26,13 @@ def in_own_process(function, *arguments):
 
 def take_turn(
     contender: str,
-    folder: Path,
-    batch_size: int,
+    setting: Setting,
     workloads: dict[str, Prompts],
     limits: dict[str, float],
 ) -> dict[str, Timing]:
-    """Times run from text to scores. Loading and a warm-up come before."""
+    """Times are of first passes, from text to scores. Only loading and one short pair go before."""
     os.environ |= {"TQDM_DISABLE": "1", "TRANSFORMERS_VERBOSITY": "error"}
-    score = CONTENDERS[contender].load(folder, batch_size)
+    score = CONTENDERS[contender].load(setting)
     score([("The capital of Poland is", " Warsaw")])
     signal.signal(signal.SIGALRM, _stop)
 

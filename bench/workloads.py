@@ -1,19 +1,27 @@
 """The benchmark's models and prompts: from the Hub, or from MLXSCORE_TEST_DATA when it is set."""
 
+import math
 import os
 import random
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
 
+from bench.bound import Work
 from bench.contenders import Prompts
 from bench.shapes import save_qwen_shape
 from mlxscore import MlxscoreError, checkpoints, hub
 from mlxscore.evals.choice import plan
 from mlxscore.evals.choice.arguments import design_from
 
-SMALL, LARGE = "HuggingFaceTB/SmolLM2-135M", "Qwen/Qwen2.5-1.5B"
+MODELS = {
+    "small": "HuggingFaceTB/SmolLM2-135M",
+    "large": "Qwen/Qwen2.5-1.5B",
+    "gpt2": "openai-community/gpt2",
+    "pythia": "EleutherAI/pythia-160m",
+}
 DATA = os.environ.get("MLXSCORE_TEST_DATA")
 SUBJECT = "astronomy"  # 5-shot MMLU has one header for a subject's hundreds of questions
 
@@ -34,7 +42,7 @@ WORKLOADS = {
     "mmlu-pl-5-shot": Workload("mmlu-pl", shots=5),
     "belebele-5-shot": Workload("belebele", shots=5),
     "belebele-letter-text": Workload("belebele", continuation="letter-text"),
-    "references": Workload("belebele"),
+    "long-text": Workload("belebele"),
 }
 
 
@@ -44,20 +52,33 @@ def label(workload: str) -> str:
 
 def find_model(size: str, scratch: Path) -> tuple[str, Path]:
     """Its label and folder. Speed depends on a model's shape and not on its weights."""
-    name = SMALL if size == "small" else LARGE
+    name = MODELS[size]
     try:
         return name, checkpoints.resolve(name).folder
     except MlxscoreError:
-        if size == "small" or not DATA:
+        if size != "large" or not DATA:
             raise
     save_qwen_shape(scratch / "qwen", Path(DATA) / "qwen2.5-1.5b")
-    return f"{LARGE} (its shape, with random weights)", scratch / "qwen"
+    return f"{name} (its shape, with random weights)", scratch / "qwen"
 
 
-def build_prompts(name: str, items: int, seed: int, scratch: Path) -> Prompts:
+def enough_prompts(
+    build: Callable[[int], Prompts], work: Callable[[Prompts], Work], items: int, tokens: int
+) -> Prompts:
+    """`build` gives the prompts of so many items. More are added up to `tokens` distinct ones."""
+    prompts = build(items)
+    while (found := work(prompts).tokens) < tokens:
+        items = math.ceil(items * (1 + tokens / found) / 2)  # half way, since items vary in length
+        fewer, prompts = prompts, build(items)
+        if len(prompts) == len(fewer):  # the source has no more
+            break
+    return prompts
+
+
+def build_prompts(name: str, seed: int, scratch: Path, items: int) -> Prompts:
     workload = WORKLOADS[name]
     rows = _read(workload.source)
-    if name == "references":  # nothing to share: each is its own long text
+    if name == "long-text":  # nothing to share: each is its own long text
         passages = rows["flores_passage"].unique(maintain_order=True).to_list()
         drawn = [random.Random(seed + index).sample(passages, 6) for index in range(items)]
         return [(first, ["\n" + "\n".join(rest)]) for first, *rest in drawn]

@@ -1,12 +1,13 @@
-"""The floor: the weight FLOPs of the distinct tokens, at the machine's best float32 matmul rate."""
+"""The bound: the weight FLOPs of the distinct tokens, at the machine's best float32 matmul rate."""
 
 import timeit
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from bench.contenders import Prompts
+from bench.contenders import Prompts, switch_off_tf32
 
 SHAPES = [(4096, 4096, 4096), (2048, 1536, 8960)]
 
@@ -14,26 +15,31 @@ SHAPES = [(4096, 4096, 4096), (2048, 1536, 8960)]
 class Work(NamedTuple):
     tokens: int
     flops: int
+    logit_bytes: int  # of the longest prompt, for a scorer that keeps them all
 
 
-def count_work(folder: Path, workloads: dict[str, Prompts]) -> dict[str, Work]:
-    """Every layer at every distinct token, and the head at the positions that are read."""
+def work_counter(folder: Path) -> Callable[[Prompts], Work]:
+    """Counts every layer at every distinct token, and the head at the positions that are read."""
+    import mlx.nn as nn
+
     from mlxscore.engine.tree import build_tree
     from mlxscore.plans import ModelSpec
     from mlxscore.requests import Encoding, Prompt
     from mlxscore.scorer.model import open_model
 
     model = open_model(ModelSpec(path=str(folder)))
-    sizes = {name: each.size for name, each in model.checkpoint.tensors().items() if each.ndim == 2}
-    layers = sum(size for name, size in sizes.items() if ".layers." in name)
-    head = sizes["model.embed_tokens.weight"]
+    network, vocabulary = model.checkpoint.lazy_model(), model.checkpoint.vocabulary_rows
+    modules = [module for layer in network.layers for module in layer.modules()]
+    layers = sum(module.weight.size for module in modules if isinstance(module, nn.Linear))
+    head = max(each.weight.size for each in network.modules() if isinstance(each, nn.Embedding))
 
     def work(prompts: Prompts) -> Work:
         tree = build_tree(model.encode([Prompt("", c, tuple(t)) for c, t in prompts], Encoding()))
         tokens, reads = len(tree.tokens), len(np.unique(tree.reads.nodes))
-        return Work(tokens, 2 * (layers * tokens + head * reads))
+        longest = int(tree.depths.max()) + 1
+        return Work(tokens, 2 * (layers * tokens + head * reads), 4 * vocabulary * longest)
 
-    return {name: work(prompts) for name, prompts in workloads.items()}
+    return work
 
 
 def best_matmul_rate() -> float:
@@ -41,6 +47,8 @@ def best_matmul_rate() -> float:
     import mlx.core as mx
 
     from mlxscore.engine.device import on_gpu
+
+    switch_off_tf32()
 
     def rate(rows: int, inner: int, columns: int) -> float:
         rng = np.random.default_rng(0)
