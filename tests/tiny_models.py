@@ -1,5 +1,6 @@
 """Tiny random models, saved by transformers as a training script would save them."""
 
+from copy import deepcopy
 from functools import cache
 
 import torch
@@ -65,7 +66,7 @@ def save_tiny_model(folder, family="qwen2", *, seed=0, dtype="float32", **overri
     tokenizer = tiny_tokenizer()
     ids = {"vocab_size": len(tokenizer), "bos_token_id": 0, "eos_token_id": 0, "pad_token_id": None}
     config = transformers.AutoConfig.for_model(
-        family, **ids | FAMILIES.get(family, ROTARY) | overrides
+        family, **deepcopy(ids | FAMILIES.get(family, ROTARY) | overrides)
     )
     torch.manual_seed(seed)
     model = transformers.AutoModelForCausalLM.from_config(config)

@@ -1,14 +1,15 @@
 """A loaded model and token ids in, log-probabilities out."""
 
-from mlxscore.engine.batches import Limits
 from mlxscore.engine.device import device_name
 from mlxscore.engine.engine import Engine, NonFiniteScore, Scored, TokenScores
-from mlxscore.engine.tree import distinct_tokens, share_out
+from mlxscore.engine.limits import Limits
+from mlxscore.engine.tree import Paths, distinct_tokens, share_out
 
 __all__ = [
     "Engine",
     "Limits",
     "NonFiniteScore",
+    "Paths",
     "Scored",
     "TokenScores",
     "device_name",

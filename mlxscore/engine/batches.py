@@ -7,18 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from mlxscore.engine.limits import Limits
 from mlxscore.engine.tree import Indices, Reads, Tree
 from mlxscore.requests import TokenIds
 
-
-@dataclass(frozen=True)
-class Limits:
-    """What bounds a batch. No limit changes a score by more than rounding."""
-
-    tokens: int = 2048  # enough for a large matmul to repay reading its weights
-    row_length: int = 64  # short rows keep key sets short: attention pays for masked keys too
-    gathered_keys: int = 1 << 15  # rows times keys; deep trees get fewer, longer rows
-    mask_cells: int = 1 << 25  # tokens times keys; very deep trees get fewer tokens
+DEEP = 2048  # from this depth attention costs enough to pad its keys more finely
 
 
 @dataclass(frozen=True)
@@ -39,21 +32,21 @@ class Batch:
 
 
 def cut(tree: Tree, limits: Limits) -> Iterator[Batch]:
-    """Only the last batch is padded, by less than a token a row.
+    """Only the last batch has tokens for padding.
 
     In depth-first order all that a batch needs of earlier ones is its first token's ancestors.
     So the prefix cache is a single path, and never outgrows the longest prompt.
     """
     start = 0
     while start < len(tree.tokens):
-        rows, length = _shape(tree.depths[start:], limits)
+        rows, length, width = _shape(tree.depths[start:], limits)
         stop = start + rows * length
         # Padding gets depth 0: a root of its own, which sees itself and nothing else.
         tokens, depths = (
             np.pad(column[start:stop], (0, max(0, stop - len(column)))).reshape(rows, length)
             for column in (tree.tokens, tree.depths)
         )
-        sources, mask, lineage = _link(depths)
+        sources, mask, lineage = _link(depths, width)
         next_depth = tree.depths[stop] if stop < len(tree.depths) else 0
         yield Batch(
             tokens, depths, sources, mask, lineage[:next_depth], tree.reads.between(start, stop)
@@ -61,18 +54,24 @@ def cut(tree: Tree, limits: Limits) -> Iterator[Batch]:
         start = stop
 
 
-def _shape(depths: NDArray[np.int32], limits: Limits) -> tuple[int, int]:
-    keys = int(depths[: limits.tokens].max()) + limits.row_length
-    most = min(limits.tokens, max(1, limits.mask_cells // keys))
-    tokens = math.ceil(len(depths) / math.ceil(len(depths) / most))  # no runt at the end
-    rows = min(math.ceil(tokens / limits.row_length), max(1, limits.gathered_keys // keys))
-    return rows, math.ceil(tokens / rows)
+def _shape(depths: NDArray[np.int32], limits: Limits) -> tuple[int, int, int]:
+    """The next batch's rows, their length, and the least room to leave for a row's ancestors."""
+    depth = int(depths[: limits.tokens].max())
+    depth = limits.at_least(depth, steps=1 if depth < DEEP else 2, smallest=2 * limits.row_length)
+    keys = depth + limits.row_length
+    most = limits.at_most(min(limits.tokens, limits.mask_cells // keys))
+    if limits.few_shapes:
+        tokens = min(most, limits.at_least(len(depths), smallest=16))
+    else:
+        tokens = math.ceil(len(depths) / math.ceil(len(depths) / most))  # no runt at the end
+    rows = min(math.ceil(tokens / limits.row_length), limits.at_most(limits.gathered_keys // keys))
+    return rows, math.ceil(tokens / rows), depth if limits.few_shapes else 0
 
 
-def _link(depths: NDArray[np.int32]) -> tuple[Indices, NDArray[np.bool_], Indices]:
+def _link(depths: NDArray[np.int32], width: int) -> tuple[Indices, NDArray[np.bool_], Indices]:
     """The batch's sources and mask, and the pool's entries from the root to its last token."""
     rows, length = depths.shape
-    cached, width = depths[0, 0], depths[:, 0].max()
+    cached, width = depths[0, 0], max(width, depths[:, 0].max())
 
     # A token stays visible until a later one is as shallow as it, which starts another branch.
     earlier = np.tri(length, k=-1, dtype=bool)

@@ -1,12 +1,15 @@
-"""Setting up the device that MLX runs on."""
+"""The device that MLX runs on: its settings while a batch is computed, and its pace."""
 
 import sys
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
 
 import mlx.core as mx
 
 # MLX keeps freed buffers by size, so batches of varying shapes would grow its cache without end.
-CPU_CACHE_BYTES, GPU_CACHE_BYTES = 1 << 28, 1 << 31
+CPU_CACHE_BYTES, GPU_CACHE_BYTES = 1 << 28, 1 << 30
+QUEUED_BYTES = 1 << 29
 
 
 def on_gpu() -> bool:
@@ -17,8 +20,32 @@ def needs_tuned_kernels() -> bool:
     return sys.platform == "linux" and not on_gpu()
 
 
-def kernels(tuned: bool) -> AbstractContextManager[None]:
-    """The block in which to call a model. Leave it before yielding to a caller."""
+def float16_pays() -> bool:
+    """Whether the device has matrix units that float32 leaves idle: CUDA, and Apple's M5 on."""
+    if not on_gpu():
+        return False
+    if not mx.metal.is_available():
+        return True
+    generation = str(mx.device_info().get("architecture", "")).removeprefix("applegpu_g")[:2]
+    return generation.isdigit() and int(generation) >= 17
+
+
+@contextmanager
+def kernels(tuned: bool, *, tf32: bool = False) -> Iterator[None]:
+    """The block in which to call a model and queue its results. Do not yield inside.
+
+    MLX's settings are the whole process's, so they are put back. With `tf32`, M5 and CUDA round
+    the inputs of float32 products to 10 bits, as they do by default.
+    """
+    cache_limit = mx.set_cache_limit(_cache_bytes())
+    try:
+        with mx.config.scoped_update(MLX_ENABLE_TF32=int(tf32)), _tuned_kernels(tuned):
+            yield
+    finally:
+        mx.set_cache_limit(cache_limit)
+
+
+def _tuned_kernels(tuned: bool) -> AbstractContextManager[None]:
     if not tuned:
         return nullcontext()
     from mlxscore.engine import cpu  # needs numba, which a Mac does without
@@ -26,20 +53,32 @@ def kernels(tuned: bool) -> AbstractContextManager[None]:
     return cpu.tuned_kernels()
 
 
-def prepare_device() -> None:
-    # M5 and CUDA otherwise round the inputs of float32 products. The environment variable would
-    # come too late after a caller's own matmul, since MLX reads it once.
-    mx.config.update("MLX_ENABLE_TF32", 0)
-    mx.set_cache_limit(GPU_CACHE_BYTES if on_gpu() else CPU_CACHE_BYTES)
-    if on_gpu() and mx.metal.is_available():
-        # Unwired, macOS may page the weights out between batches.
-        mx.set_wired_limit(int(mx.device_info()["max_recommended_working_set_size"]))
+class Pace:
+    """Queues work on the device, but never far ahead of it.
+
+    MLX allocates a buffer when its operation is queued, and frees it once the device is done. So
+    a host that queues a whole batch holds every layer's activations at once.
+    """
+
+    def __init__(self) -> None:
+        self._ceiling = mx.get_active_memory() + QUEUED_BYTES
+        self._previous: Any = None
+
+    def __call__(self, *results: Any) -> None:
+        mx.async_eval(results)
+        if mx.get_active_memory() > self._ceiling:
+            mx.eval(self._previous)  # the device still has `results` to work on
+        self._previous = results
 
 
 def drop_stale_buffers() -> None:
     """A cache full of other shapes takes no new buffer, and fresh pages cost ten times as much."""
-    if mx.get_cache_memory() > (GPU_CACHE_BYTES if on_gpu() else CPU_CACHE_BYTES) // 2:
+    if mx.get_cache_memory() > _cache_bytes() // 2:
         mx.clear_cache()
+
+
+def _cache_bytes() -> int:
+    return GPU_CACHE_BYTES if on_gpu() else CPU_CACHE_BYTES
 
 
 def device_name() -> str:

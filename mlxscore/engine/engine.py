@@ -7,19 +7,19 @@ from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import NamedTuple
 
-import mlx.core as mx
 import mlx.nn as nn
 import numpy as np
-from mlx.utils import tree_flatten
 from numpy.typing import NDArray
 
-from mlxscore.engine.batches import Limits
-from mlxscore.engine.device import kernels, needs_tuned_kernels, on_gpu, prepare_device
-from mlxscore.engine.routes import choose_route
-from mlxscore.engine.tree import Indices
+from mlxscore.engine.device import float16_pays, kernels, needs_tuned_kernels, on_gpu
+from mlxscore.engine.layers import working_copy
+from mlxscore.engine.limits import Limits
+from mlxscore.engine.probe import Probe
+from mlxscore.engine.routes import Pass, Route
+from mlxscore.engine.tree import Indices, Paths, distinct_tokens
 from mlxscore.requests import Request, Score
 
-SMALL_MODEL_BYTES = 1 << 31
+UNBRANCHED = 1.1  # paths with at most this many tokens for each distinct one need no tree
 
 
 class TokenScores(NamedTuple):
@@ -49,7 +49,11 @@ class NonFiniteScore(ArithmeticError):
 
 
 class Engine:
-    """Scores token ids under an mlx-lm model, which it leaves as it is."""
+    """Scores token ids under an mlx-lm model, as it is at each call, and leaves it so.
+
+    With `fast`, a call runs its matmuls and attention in float16. A score that overflows is then
+    NaN, as may be others of its batch. Otherwise a score that is not finite is an error.
+    """
 
     def __init__(
         self,
@@ -59,35 +63,43 @@ class Engine:
         tuned: bool | None = None,
         limits: Limits | None = None,
     ) -> None:
-        """`tuned` turns the tuned CPU kernels on or off; by default they run where they help."""
-        prepare_device()
-        tuned = needs_tuned_kernels() if tuned is None else tuned
-        limits = limits or _limits_for(model, tuned)
-        self._tuned = tuned
-        self._route = choose_route(model, pack=pack, tuned=tuned, limits=limits)
+        """Without `pack`, no tokens are shared. By default, `tuned` kernels run where they help."""
+        self._model = model
+        self._tuned = needs_tuned_kernels() if tuned is None else tuned
+        self._probe = probe = Probe(model, self._tuned, limits)
+        self._tree = probe.tree if pack else None
+        self._packs = pack and bool(self._tree or probe.rows)
 
     @property
     def model(self) -> nn.Module:
         """The whole model, to call as mlx-lm does, inside `kernels()`."""
-        return self._route.model
+        return working_copy(self._model)
 
     def kernels(self) -> AbstractContextManager[None]:
         return kernels(self._tuned)
 
     @property
     def packs(self) -> bool:
-        return self._route.packs
+        """Whether tokens that requests share go through the weights only once."""
+        return self._packs
+
+    @property
+    def fast_pays(self) -> bool:
+        """Whether `fast` is worth its error on this device. It never is on a CPU."""
+        return float16_pays()
 
     @property
     def route(self) -> str:
-        """How the model is run, in a few plain words."""
-        sharing = "shared tokens once, as a tree" if self.packs else "each prompt whole"
-        return f"{sharing}, on {'tuned CPU kernels' if self._tuned else 'the kernels of MLX'}"
+        """How the model is run, in a few plain words, and why if a faster way failed."""
+        shape = "as a tree" if self._tree else "in rows"
+        sharing = f"shared tokens once, {shape}" if self._packs else "each prompt whole"
+        where = "tuned CPU kernels" if self._tuned else "the kernels of MLX"
+        return "; ".join([f"{sharing}, on {where}", *self._probe.failures])
 
-    def score(self, requests: Sequence[Request]) -> list[Score]:
+    def score(self, requests: Sequence[Request], *, fast: bool = False) -> list[Score]:
         scores = {
             index: Score(logprob, len(requests[index].continuation), is_greedy)
-            for batch in self.stream(requests)
+            for batch in self.stream(requests, fast=fast)
             for index, logprob, is_greedy in zip(
                 batch.indices.tolist(),
                 batch.logprobs.tolist(),
@@ -97,51 +109,90 @@ class Engine:
         }
         return [scores[index] for index in range(len(requests))]
 
-    def score_tokens(self, requests: Sequence[Request], *, top: int = 0) -> list[TokenScores]:
+    def score_tokens(
+        self, requests: Sequence[Request], *, top: int = 0, fast: bool = False
+    ) -> list[TokenScores]:
         """Each continuation token's score, and the `top` most likely tokens in its place."""
         scores = {
             index: each
-            for batch in self.stream(requests, per_token=True, top=top)
+            for batch in self.stream(requests, per_token=True, top=top, fast=fast)
             for index, each in zip(batch.indices.tolist(), batch.per_token, strict=True)
         }
         return [scores[index] for index in range(len(requests))]
 
     def stream(
-        self, requests: Sequence[Request], *, per_token: bool = False, top: int = 0
+        self,
+        requests: Sequence[Request] | Paths,
+        *,
+        per_token: bool = False,
+        top: int = 0,
+        fast: bool = False,
     ) -> Iterator[Scored]:
         """Scores as they finish, batch by batch, in an order of the engine's choosing."""
-        if not requests:
-            return
+        paths = Paths.of(requests)
+        requests, left = paths.requests, distinct_tokens(paths)
         totals = np.zeros(len(requests))
         is_greedy = np.ones(len(requests), bool)
         unread = np.array([len(request.continuation) for request in requests])
-
         pieces: dict[int, list[TokenScores]] = defaultdict(list)
 
-        results = self._route.run(requests, top)
-        if on_gpu():
-            # Queue the next batch before waiting for this one, so that the GPU never idles.
-            results = (result for result, _ in pairwise(chain(results, [None])) if result)
-        for step, readings in results:
-            owners, read = step.reads.requests, TokenScores(*map(np.array, readings))
+        for owners, read, tokens in self._read(paths, top, fast):
             np.add.at(totals, owners, read.logprobs)
             np.logical_and.at(is_greedy, owners, read.is_greedy)
             np.subtract.at(unread, owners, 1)
             touched = np.unique(owners)
-            self._refuse_non_finite(requests, touched[~np.isfinite(totals[touched])])
+            if not fast:
+                self._refuse_non_finite(requests, touched[~np.isfinite(totals[touched])])
             done = touched[unread[touched] == 0]
             detail = []
             if per_token:
                 for index in touched.tolist():
                     pieces[index].append(TokenScores(*(part[owners == index] for part in read)))
                 detail = [_joined(pieces.pop(index)) for index in done.tolist()]
-            yield Scored(done, totals[done], is_greedy[done], step.tokens, detail)
+            tokens = min(tokens, left)  # passes may repeat each other's tokens
+            left -= tokens
+            yield Scored(done, totals[done], is_greedy[done], tokens, detail)
+
+    def passes(self, paths: Paths, *, fast: bool = False) -> Iterator[tuple[Indices, Pass]]:
+        """Each pass that these paths need, with the indices of its requests."""
+        model = self.model
+        # LongRoPE turns every position of a long request differently, so it shares with no short.
+        switches = [module for module in model.modules() if hasattr(module, "switches_at")]
+        is_long = np.zeros(len(paths.requests), bool)
+        if switches:
+            lengths = [len(context) + len(rest) - 1 for context, rest in paths.requests]
+            is_long = np.greater(lengths, switches[0].switches_at)
+        for long in np.unique(is_long).tolist():
+            for switch in switches:
+                switch.set_long(long)
+            indices, part = np.flatnonzero(is_long == long), paths
+            if len(indices) < len(is_long):
+                part = Paths([paths.requests[index] for index in indices])
+            yield indices, Pass(self._route_for(part), model, part, fast)
+
+    def _route_for(self, paths: Paths) -> Route:
+        if self._tree and paths.lengths.sum() > UNBRANCHED * distinct_tokens(paths):
+            return self._tree
+        return (self._packs and (self._probe.rows or self._tree)) or self._probe.whole
+
+    def _read(
+        self, paths: Paths, top: int = 0, fast: bool = False
+    ) -> Iterator[tuple[Indices, TokenScores, int]]:
+        """For each batch: its reads' requests, their scores, and the tokens that it settles."""
+        for indices, each in self.passes(paths, fast=fast):
+            results = each.readings(top)
+            if on_gpu():
+                # Queue the next batch before waiting for this one, so that the GPU never idles.
+                results = (result for result, _ in pairwise(chain(results, [None])) if result)
+            for step, readings in results:
+                read = TokenScores(*map(np.array, readings))
+                yield indices[step.reads.requests], read, step.tokens
 
     def _refuse_non_finite(self, requests: Sequence[Request], suspects: Indices) -> None:
         """A NaN crosses the mask into other branches, so the culprit is one that fails alone."""
         for index in suspects.tolist():
-            alone = self._route.run([requests[index]])
-            if not all(mx.isfinite(readings.logprobs).all() for _, readings in alone):
+            alone = self._read(Paths([requests[index]]))
+            if not all(np.isfinite(read.logprobs).all() for _, read, _ in alone):
                 raise NonFiniteScore(index)
         if suspects.size:
             raise NonFiniteScore(int(suspects[0]))
@@ -149,13 +200,3 @@ class Engine:
 
 def _joined(pieces: Sequence[TokenScores]) -> TokenScores:
     return TokenScores(*map(np.concatenate, zip(*pieces, strict=True)))
-
-
-def _limits_for(model: nn.Module, tuned: bool) -> Limits:
-    small = sum(each.nbytes for _, each in tree_flatten(model.parameters())) < SMALL_MODEL_BYTES
-    return Limits(
-        # Small matrices need more tokens to reach full speed, and leave the memory for them.
-        tokens=Limits.tokens * (2 if small else 1),
-        # Tuned attention skips masked keys, so longer rows cost it nothing, and gather less.
-        row_length=Limits.row_length * (4 if tuned else 1),
-    )

@@ -2,17 +2,26 @@
 
 import copy
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import mlx.core as mx
 import mlx.nn as nn
 import numpy as np
 
+from mlxscore.engine.body import new_caches
+from mlxscore.engine.device import Pace
+from mlxscore.engine.layers import Hook, intercept, projections, working_copy
+from mlxscore.engine.limits import floor_power
 from mlxscore.engine.tree import Reads
 
+Forward = Callable[..., mx.array]
 Normalise = Callable[[mx.array], tuple[mx.array, mx.array]]
+# From a working copy of a model to its body and its head, with any scaling or capping of logits.
+Split = Callable[[nn.Module], tuple[Forward, Forward]]
 
 LOGITS_AT_ONCE = 1 << 25  # 128 MB
+WIDENED_AT_ONCE = 1 << 25
 SUM_BLOCK = 256
 
 
@@ -25,17 +34,42 @@ class Readings(NamedTuple):
     top_logprobs: mx.array  # [reads, top]
 
 
-def split_head(model: nn.Module) -> tuple[nn.Module, nn.Module]:
-    """The model's body, and the model without it: its own head, with any scaling or capping."""
-    head = copy.deepcopy(model)
-    owner = head.get("language_model", head)
-    for name in ("model", "transformer", "backbone"):
-        if name in owner:
-            body, owner[name] = owner[name], PassThrough()
-            # A tied head is the body's embedding, and the head's code looks for it there.
-            owner[name].body = body
-            return body, head
-    return head, PassThrough()
+def split_at_body(model: nn.Module) -> tuple[Forward, Forward]:
+    """Most models keep their body in a child. The head is the model with that child taken out."""
+    head = owner = copy.copy(model)
+    if "language_model" in head:
+        owner = head["language_model"] = copy.copy(head["language_model"])
+    name = next(name for name in ("model", "transformer", "backbone") if name in owner)
+    body, owner[name] = owner[name], PassThrough()
+    owner[name].body = body  # a tied head is the body's embedding, and its code looks for it there
+    return body, head
+
+
+def split_at_projection(model: nn.Module) -> tuple[Forward, Forward]:
+    """For the rest. The head runs the model on one idle token, and swaps the hidden states in."""
+    whole, hidden = working_copy(model), []
+
+    def record(_: Forward, x: mx.array) -> mx.array:
+        hidden.append(x)
+        return x
+
+    def body(tokens: mx.array, **options: Any) -> mx.array:
+        model(tokens, **options)
+        return hidden.pop()
+
+    def head(x: mx.array) -> Any:
+        hidden.append(x)
+        return whole(mx.zeros((1, 1), mx.int32), cache=new_caches(whole))
+
+    for module, method in projections(model):
+        intercept(module, record, method)
+    for module, method in projections(whole):
+        intercept(module, lambda project, _: project(hidden.pop()), method)
+    return body, head
+
+
+def no_split(model: nn.Module) -> tuple[Forward, Forward]:
+    return model, PassThrough()
 
 
 class PassThrough(nn.Module):
@@ -46,6 +80,23 @@ class PassThrough(nn.Module):
         if "body" not in self:
             raise AttributeError(name)
         return getattr(self["body"], name)
+
+
+def widen_in_blocks(model: nn.Module, pace: Pace) -> None:
+    """Left to itself, MLX would make a float32 copy of a 16-bit head: 2.2 GB in a 7B model."""
+
+    def project(weight: mx.array, bias: mx.array | None, _: Hook, x: mx.array) -> mx.array:
+        blocks, step = [], max(1, WIDENED_AT_ONCE // weight.shape[1])
+        for start in range(0, len(weight), step):
+            blocks.append(x @ weight[start : start + step].astype(x.dtype).T)
+            pace(blocks[-1])
+        logits = mx.concatenate(blocks, -1)
+        return logits if bias is None else logits + bias
+
+    for module, method in projections(model):
+        plain = type(module) in (nn.Linear, nn.Embedding)
+        if plain and module.weight.dtype in (mx.float16, mx.bfloat16):
+            intercept(module, partial(project, module.weight, module.get("bias")), method)
 
 
 def normalise(logits: mx.array) -> tuple[mx.array, mx.array]:
@@ -59,26 +110,26 @@ def normalise(logits: mx.array) -> tuple[mx.array, mx.array]:
 class Head:
     """Works in float32 whatever the body's dtype: 16-bit logits tie, and ties favour a letter."""
 
-    def __init__(self, module: nn.Module, normalise: Normalise) -> None:
-        self._module, self._normalise = module, normalise
-        # Until the first logits show the vocabulary's size, assume the largest in use.
-        self._chunk = max(1, LOGITS_AT_ONCE // 2**18)
+    def __init__(self, forward: Forward, vocabulary: int, normalise: Normalise, pace: Pace) -> None:
+        self._forward, self._normalise, self._pace = forward, normalise, pace
+        self.chunk = floor_power(LOGITS_AT_ONCE // vocabulary)
+
+    def logits(self, hidden: mx.array) -> mx.array:
+        """From [rows, width] to [rows, vocabulary], for at most `chunk` rows."""
+        return self._forward(hidden[None].astype(mx.float32))[0]
 
     def __call__(self, hidden: mx.array, reads: Reads, top: int = 0) -> Readings:
-        rows = np.unique(reads.nodes, return_inverse=True)[1]
+        nodes, rows = np.unique(reads.nodes, return_inverse=True)
         by_row = Reads(rows, reads.targets, reads.requests)
-        chunks: list[Readings] = []
-        start = 0
-        while start < len(hidden):
-            mx.eval(chunks[-1:])  # frees the last chunk's logits before the next are made
-            stop = start + self._chunk
-            logits = self._module(hidden[None, start:stop].astype(mx.float32))[0]
-            chunks.append(self._read(logits, by_row.between(start, stop), top))
-            start, self._chunk = stop, max(1, LOGITS_AT_ONCE // logits.shape[1])
-            del logits
+        chunks = []
+        for start in range(0, max(1, len(nodes)), self.chunk):
+            stop = start + self.chunk
+            chunks.append(self._read(hidden[start:stop], by_row.between(start, stop), top))
+            self._pace(chunks[-1])
         return Readings(*(mx.concatenate(list(column)) for column in zip(*chunks, strict=True)))
 
-    def _read(self, logits: mx.array, reads: Reads, top: int) -> Readings:
+    def _read(self, hidden: mx.array, reads: Reads, top: int) -> Readings:
+        logits = self.logits(hidden)
         peaks, log_sums = self._normalise(logits)
         at = mx.array(reads.nodes, mx.int32)
         below_peak = logits[at, mx.array(reads.targets)] - peaks[at]

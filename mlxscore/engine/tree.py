@@ -1,9 +1,10 @@
 """The token tree: every distinct prefix of a set of requests, once, in depth-first order."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,14 +12,6 @@ from numpy.typing import NDArray
 from mlxscore.requests import Request, TokenIds
 
 Indices = NDArray[np.intp]
-
-
-class Path(NamedTuple):
-    """One distinct model input. A continuation's last token is only predicted, so is no input."""
-
-    tokens: TokenIds
-    shared: int  # how many leading tokens the previous path has too
-    requests: list[int]
 
 
 @dataclass(frozen=True)
@@ -29,10 +22,89 @@ class Reads:
     targets: TokenIds
     requests: Indices
 
+    @staticmethod
+    def by_node(nodes: Indices, targets: TokenIds, requests: Indices) -> "Reads":
+        order = np.argsort(nodes, kind="stable")
+        return Reads(nodes[order], targets[order], requests[order])
+
     def between(self, start: int, stop: int) -> "Reads":
         """The reads of nodes `start:stop`, which count from `start` in the result."""
         part = slice(*np.searchsorted(self.nodes, [start, stop]))
         return Reads(self.nodes[part] - start, self.targets[part], self.requests[part])
+
+
+@dataclass(frozen=True)
+class PathReads:
+    """As `Reads`, with a node named by a path and a position on it. Sorted by path."""
+
+    paths: Indices
+    positions: Indices
+    targets: TokenIds
+    requests: Indices
+
+    def within(self, paths: Indices, start: int, stop: int) -> "PathReads":
+        """The reads of these paths, which ascend, at the positions `start:stop`."""
+        first, last = np.searchsorted(self.paths, [paths, paths + 1])
+        at = _ranges(first, last - first)
+        at = at[(self.positions[at] >= start) & (self.positions[at] < stop)]
+        return PathReads(self.paths[at], self.positions[at], self.targets[at], self.requests[at])
+
+
+class Paths:
+    """The tree's paths from root to leaf: the model's inputs, less those that begin another.
+
+    A continuation's last token is only predicted, so is no input. Sorting puts each path next to
+    the one that shares most with it. Pass this in place of the requests to sort them only once.
+    """
+
+    def __init__(self, requests: Sequence[Request]) -> None:
+        by_input = defaultdict(list)
+        for index, (context, continuation) in enumerate(requests):
+            by_input[context.tobytes() + continuation[:-1].tobytes()].append(index)
+        inputs = sorted(by_input)
+
+        self.requests = requests
+        self._order = np.fromiter(chain.from_iterable(map(by_input.get, inputs)), np.intp)
+        ends, lengths, shared = [], [], []
+        previous, end = np.empty(0, np.int32), 0
+        for key, following in zip(inputs, [*inputs[1:], b""], strict=False):
+            end += len(by_input[key])
+            if not following.startswith(key):
+                tokens = np.frombuffer(key, np.int32)
+                ends.append(end)
+                lengths.append(len(tokens))
+                shared.append(_common_length(tokens, previous))
+                previous = tokens
+        self._bounds = np.array([0, *ends], np.intp)  # of each path's requests in `_order`
+        self.lengths = np.array(lengths, np.intp)
+        self.shared = np.array(shared, np.intp)  # how many tokens the previous path has too
+
+    @staticmethod
+    def of(requests: "Sequence[Request] | Paths") -> "Paths":
+        return requests if isinstance(requests, Paths) else Paths(requests)
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def tokens(self, path: int) -> TokenIds:
+        context, continuation = self.requests[self._order[self._bounds[path + 1] - 1]]
+        return np.concatenate([context, continuation[:-1]])
+
+    def requests_on(self, first: int, stop: int) -> Indices:
+        return self._order[self._bounds[first] : self._bounds[stop]]
+
+    @cached_property
+    def reads(self) -> PathReads:
+        requests = [self.requests[index] for index in self._order]
+        contexts = np.array([len(request.context) for request in requests])
+        counts = np.array([len(request.continuation) for request in requests])
+        paths = np.repeat(np.arange(len(self)), np.diff(self._bounds))
+        return PathReads(
+            np.repeat(paths, counts),
+            _ranges(contexts - 1, counts),
+            np.concatenate([request.continuation for request in requests]),
+            np.repeat(self._order, counts),
+        )
 
 
 @dataclass(frozen=True)
@@ -44,54 +116,33 @@ class Tree:
     reads: Reads
 
 
-def paths(requests: Sequence[Request]) -> Iterator[Path]:
-    """The distinct inputs, sorted, which puts each next to the one that shares most with it."""
-    owners = defaultdict(list)
-    for index, (context, continuation) in enumerate(requests):
-        owners[context.tobytes() + continuation[:-1].tobytes()].append(index)
-
-    previous = np.empty(0, np.int32)
-    for key in sorted(owners):
-        tokens = np.frombuffer(key, np.int32)
-        common = min(len(tokens), len(previous))
-        differences = np.flatnonzero(tokens[:common] != previous[:common])
-        yield Path(tokens, int(differences[0]) if differences.size else common, owners[key])
-        previous = tokens
-
-
-def collect_reads(requests: Sequence[Request], nodes: dict[int, Indices]) -> Reads:
-    """Sort by node; `nodes[r]` are the nodes that predict the continuation of request `r`."""
-    flat = np.concatenate(list(nodes.values()))
-    targets = np.concatenate([requests[index].continuation for index in nodes])
-    owners = np.repeat(list(nodes), [len(each) for each in nodes.values()])
-    order = np.argsort(flat, kind="stable")
-    return Reads(flat[order], targets[order], owners[order])
-
-
-def build_tree(requests: Sequence[Request]) -> Tree:
-    tokens, depths, read_nodes = [], [], {}
-    lineage = np.empty(0, np.intp)  # the node at each depth of the current path
+def build_tree(requests: Sequence[Request] | Paths) -> Tree:
+    paths = Paths.of(requests)
+    reads = paths.reads
+    bounds = np.searchsorted(reads.paths, np.arange(len(paths) + 1))
+    tokens, depths = np.empty((2, distinct_tokens(paths)), np.int32)
+    nodes = np.empty_like(reads.positions)
+    lineage = np.empty(paths.lengths.max(), np.intp)  # the node at each depth of the current path
     size = 0
-    for path in paths(requests):
-        new = path.tokens[path.shared :]
-        tokens.append(new)
-        depths.append(np.arange(path.shared, len(path.tokens), dtype=np.int32))
-        lineage = np.concatenate([lineage[: path.shared], np.arange(size, size + len(new))])
-        size += len(new)
-        for index in path.requests:
-            read_nodes[index] = lineage[len(requests[index].context) - 1 :].copy()
-    return Tree(np.concatenate(tokens), np.concatenate(depths), collect_reads(requests, read_nodes))
+    for path, (shared, length) in enumerate(zip(paths.shared, paths.lengths, strict=True)):
+        new, own = slice(size, size + length - shared), slice(bounds[path], bounds[path + 1])
+        tokens[new], depths[new] = paths.tokens(path)[shared:], np.arange(shared, length)
+        lineage[shared:length] = np.arange(new.start, new.stop)
+        nodes[own] = lineage[reads.positions[own]]
+        size = new.stop
+    return Tree(tokens, depths, Reads.by_node(nodes, reads.targets, reads.requests))
 
 
-def distinct_tokens(requests: Sequence[Request]) -> int:
-    return sum(len(path.tokens) - path.shared for path in paths(requests))
+def distinct_tokens(requests: Sequence[Request] | Paths) -> int:
+    paths = Paths.of(requests)
+    return int((paths.lengths - paths.shared).sum())
 
 
-def share_out(requests: Sequence[Request], parts: int) -> list[Indices]:
+def share_out(requests: Sequence[Request] | Paths, parts: int) -> list[Indices]:
     """Split the requests into parts of about equal distinct tokens, between shared contexts."""
-    branches = list(paths(requests))
-    shared = np.array([path.shared for path in branches] + [0])
-    before = np.cumsum([0] + [len(path.tokens) - path.shared for path in branches])
+    paths = Paths.of(requests)
+    shared = np.append(paths.shared, 0)
+    before = np.append(0, np.cumsum(paths.lengths - paths.shared))
 
     cuts = [0]
     for part in range(1, parts):
@@ -100,7 +151,15 @@ def share_out(requests: Sequence[Request], parts: int) -> list[Indices]:
         cost = shared + imbalance / 20
         cost[imbalance > max(before[-1] / parts / 4, imbalance.min())] = np.inf
         cuts.append(max(cuts[-1], int(cost.argmin())))
-    return [
-        np.array([index for path in branches[start:stop] for index in path.requests], np.intp)
-        for start, stop in zip(cuts, [*cuts[1:], len(branches)], strict=True)
-    ]
+    return [paths.requests_on(*ends) for ends in zip(cuts, [*cuts[1:], len(paths)], strict=True)]
+
+
+def _common_length(a: TokenIds, b: TokenIds) -> int:
+    """Neither begins the other, unless it is empty."""
+    common = min(len(a), len(b))
+    return int((a[:common] != b[:common]).argmax()) if common else 0
+
+
+def _ranges(starts: Indices, counts: Indices) -> Indices:
+    """The ranges of `counts[i]` numbers from `starts[i]`, one after another."""
+    return np.arange(counts.sum()) + np.repeat(starts - (np.cumsum(counts) - counts), counts)

@@ -144,11 +144,9 @@ def test_verify_passes_a_right_engine_and_fails_a_wrong_one(tiny, monkeypatch):
     assert "from torch" in shown
 
     # A fault that the probe on loading is too short to meet.
-    from mlxscore.engine import cache
+    from mlxscore.engine.as_tree import Layout
 
-    monkeypatch.setattr(
-        cache.Layout, "mask", lambda self, _, mask=cache.Layout.mask: mask(self, 30)
-    )
+    monkeypatch.setattr(Layout, "mask", lambda self, _, mask=Layout.mask: mask(self, 30))
     assert "beyond the tolerance" in refuse("verify", tiny())
 
 

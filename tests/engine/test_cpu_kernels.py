@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_info
 from mlxscore.checkpoints import load_model, resolve
 from mlxscore.engine import Engine, cpu
 from mlxscore.engine.cpu import matmul, mlp, workers
+from mlxscore.scorer.generation import Generation, generate
 from tests.engine.trees import random_requests
 
 EXPERTS = {"head_dim": 64, "num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32}
@@ -172,8 +173,9 @@ def test_a_model_runs_on_the_kernels_alone(tiny, family, options, bits, original
     if bits:
         nn.quantize(model, group_size=32, bits=bits)
     engine = Engine(model, tuned=True)
+    originals_called.clear()  # the engine first looks at shapes, and computes nothing
     engine.score(random_requests(0, count=4))
-    list(engine.generate([np.arange(5, 9)], (), [2]))
+    list(generate(engine, [Generation(np.arange(5, 9), 2)], ()))
 
     # A quantised MLP runs its own `__call__`, on the separate kernels.
     assert originals_called <= ({"__call__"} if bits else set())
@@ -186,9 +188,10 @@ def test_the_engine_swaps_the_kernels_in_for_each_batch(tiny, monkeypatch):
         nn.RMSNorm, "__call__", lambda *args: swapped.append(cpu._wanted.get()) or norm(*args)
     )
     engine = Engine(model, tuned=True)
+    swapped.clear()
     for _ in engine.stream(random_requests(0)):
         assert not cpu._wanted.get()
-    for _ in engine.generate([np.arange(5, 9)], (), [2]):
+    for _ in generate(engine, [Generation(np.arange(5, 9), 2)], ()):
         assert not cpu._wanted.get()
     assert set(swapped) == {True}
 

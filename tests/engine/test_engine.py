@@ -1,14 +1,27 @@
 """What the engine promises beyond parity."""
 
+import gc
+
 import mlx.core as mx
 import mlx.nn as nn
 import numpy as np
 import pytest
 import torch
 from mlx_lm.models import base, qwen2
+from mlx_lm.tuner.trainer import grad_checkpoint
+from mlx_lm.tuner.utils import linear_to_lora_layers
 
 from mlxscore.checkpoints import load_model, resolve
-from mlxscore.engine import Engine, Limits, NonFiniteScore, device, distinct_tokens, head, routes
+from mlxscore.engine import (
+    Engine,
+    Limits,
+    NonFiniteScore,
+    as_tree,
+    device,
+    distinct_tokens,
+    head,
+    routes,
+)
 from mlxscore.engine import engine as engine_module
 from mlxscore.reference import load_reference, reference_logprobs
 from mlxscore.requests import Request
@@ -146,7 +159,65 @@ def test_large_16_bit_logits_do_not_cost_the_float32_head(tiny):
     assert [s.logprob for s in scores] == pytest.approx(logits.log_softmax(0)[:20], abs=0.02)
 
 
-def test_float32_stays_float32_whatever_mlx_had_settled_on(model):
-    mx.config.update("MLX_ENABLE_TF32", 1)
-    Engine(model)
-    assert mx.config.get("MLX_ENABLE_TF32", 1) == 0
+def test_settings_of_the_whole_process_last_only_while_a_batch_is_computed(model, monkeypatch):
+    def settings():
+        mx.set_cache_limit(limit := mx.set_cache_limit(0))
+        return mx.config.get("MLX_ENABLE_TF32", 1), limit, mx.fast.scaled_dot_product_attention
+
+    inside, swiglu = [], qwen2.swiglu
+    monkeypatch.setattr(qwen2, "swiglu", lambda *x: inside.append(settings()[0]) or swiglu(*x))
+    with mx.config.scoped_update(MLX_ENABLE_TF32=1):
+        before, engine = settings(), Engine(model, tuned=False, limits=SMALL)
+        inside.clear()
+        assert {settings() for _ in engine.stream(random_requests(0))} == {before}
+    assert set(inside) == {0}
+
+
+def test_a_model_in_training_is_scored_as_it_stands_without_dropout(model, monkeypatch):
+    requests, engine = random_requests(0), Engine(model)
+    before = [s.logprob for s in engine.score(requests)]
+    linear_to_lora_layers(model, 2, {"rank": 4, "scale": 2.0, "dropout": 0.5})
+    layer = model.layers[0].mlp.up_proj
+    layer.lora_b = mx.random.normal(layer.lora_b.shape, key=mx.random.key(0))
+    expected = [s.logprob for s in Engine(model.eval(), pack=False).score(requests)]
+
+    model.train()
+    monkeypatch.setattr(qwen2.TransformerBlock, "__call__", qwen2.TransformerBlock.__call__)
+    grad_checkpoint(model.layers[0])  # changes the class, which the line above puts back
+    assert error_a_token(engine.score(requests), expected) < 1e-4
+    assert error_a_token(engine.score(requests), before) > 0.01
+    assert all(module.training for module in model.modules())
+
+
+def test_dropping_an_engine_frees_the_weights_at_once(tiny):
+    gc.collect()
+    gc.disable()
+    try:
+        held, model = mx.get_active_memory(), load_model(resolve(tiny("qwen2")))
+        weights = mx.get_active_memory() - held
+        for fast in (False, True):
+            for requests in (random_requests(0), random_requests(0, count=1)):
+                Engine(model).score(requests, fast=fast)
+        del model
+        mx.synchronize()
+        assert mx.get_active_memory() - held < weights / 10
+    finally:
+        gc.enable()
+
+
+def test_a_route_that_fails_its_probe_is_named_and_the_next_one_shares(model, monkeypatch, caplog):
+    monkeypatch.delattr(as_tree.TreeCache, "offset")
+    engine, requests = Engine(model), random_requests(0)
+    assert "in rows" in engine.route
+    assert "the tree route raised AttributeError" in engine.route
+    assert "the tree route raised AttributeError" in caplog.text
+    plain = [s.logprob for s in Engine(model, pack=False).score(requests)]
+    assert error_a_token(engine.score(requests), plain) < 1e-4
+
+
+def test_the_probe_tells_a_wrong_mask_in_a_16_bit_model(tiny, monkeypatch):
+    model = load_model(resolve(tiny("qwen2")), "bfloat16")
+    assert "as a tree" in Engine(model).route
+    mask = as_tree.Layout.mask
+    monkeypatch.setattr(as_tree.Layout, "mask", lambda self, _: mask(self, 24))
+    assert "the tree route differs" in Engine(model).route

@@ -17,7 +17,7 @@ from mlxscore.scorer.generation import Generation, generate
 from tests.engine.trees import error_a_token, random_requests
 
 TOLERANCE = 5e-4
-PACKED = ["qwen2", "llama", "qwen3", "gemma3_text"]
+PACKED = ["qwen2", "llama", "qwen3", "gemma3_text", "gpt2"]
 both_ways = pytest.mark.parametrize("tuned", [True, False], ids=["tuned", "stock"])
 
 
@@ -27,38 +27,38 @@ def network(folder):
 
 
 @both_ways
-@pytest.mark.parametrize("family", [*PACKED, "gpt2"])
+@pytest.mark.parametrize("family", PACKED)
 def test_tiny_models_match_torch(tiny, family, tuned):
     requests = random_requests(1)
     engine = Engine(network(tiny(family)), tuned=tuned, limits=Limits(tokens=60, row_length=16))
     expected = reference_logprobs(load_reference(tiny(family)), requests)
 
-    assert engine.packs == (family in PACKED)
+    assert "as a tree" in engine.route
     assert error_a_token(engine.score(requests), expected) < TOLERANCE
 
 
 @pytest.mark.parametrize(
-    ("family", "options", "packs"),
+    ("family", "options", "route"),
     [
-        ("llama", {"rope_parameters": {"rope_type": "dynamic", "factor": 2.0}}, False),
-        ("llama", {"rope_parameters": {"rope_type": "linear", "factor": 3.0}}, True),
+        ("llama", {"rope_parameters": {"rope_type": "dynamic", "factor": 2.0}}, "tree"),
+        ("llama", {"rope_parameters": {"rope_type": "linear", "factor": 3.0}}, "tree"),
         ("qwen2", {"rope_parameters": {"rope_type": "yarn", "factor": 4.0,
-                                       "original_max_position_embeddings": 1024}}, True),
+                                       "original_max_position_embeddings": 1024}}, "tree"),
         ("gemma2", {"head_dim": 32, "num_attention_heads": 4, "num_key_value_heads": 2,
-                    "final_logit_softcapping": 3.0}, False),
-        ("granite", {"logits_scaling": 4.0}, True),
-        ("phi3", {"partial_rotary_factor": 0.5}, True),
+                    "final_logit_softcapping": 3.0}, "rows"),
+        ("granite", {"logits_scaling": 4.0}, "tree"),
+        ("phi3", {"partial_rotary_factor": 0.5}, "tree"),
         ("qwen3_moe", {"head_dim": 64, "num_experts": 4, "num_experts_per_tok": 2,
-                       "moe_intermediate_size": 32}, True),
-        ("mamba", {"state_size": 4}, False),
+                       "moe_intermediate_size": 32}, "tree"),
+        ("mamba", {"state_size": 4}, "rows"),
     ],
 )  # fmt: skip
-def test_unusual_models_find_a_route_that_matches_torch(tiny, family, options, packs):
+def test_unusual_models_find_a_route_that_matches_torch(tiny, family, options, route):
     folder, requests = tiny(family, **options), random_requests(2, count=8)
     engine = Engine(network(folder), limits=Limits(tokens=32, row_length=16))
     expected = reference_logprobs(load_reference(folder), requests)
 
-    assert engine.packs == packs
+    assert route in engine.route
     assert error_a_token(engine.score(requests), expected) < TOLERANCE
 
 

@@ -68,7 +68,7 @@ def test_ranks_get_equal_shares_and_whole_contexts():
 
 
 def test_all_of_belebele_costs_its_distinct_tokens_and_hardly_more(data):
-    files = [f"{name}={data}/belebele/data/{name}_Latn.jsonl" for name in ("eng", "deu")]
+    files = {name: f"{data}/belebele/data/{name}_Latn.jsonl" for name in ("eng", "deu")}
     [job] = plan(design_from(["m"], files), data).jobs
     tokenizer = tokens.load_tokenizer(resolve_tokenizer("HuggingFaceTB/SmolLM2-135M"))
     requests = tokens.encode(tokenizer, job.prompts, Encoding())
