@@ -97,6 +97,18 @@ def assemble(config: Config, tensors: Tensors, source: str, as_stored: bool = Fa
     return model.eval()
 
 
+def require_runnable(model: nn.Module, source: str) -> None:
+    """Lay out one forward pass, which checks shapes and settings and computes nothing."""
+    try:
+        model(mx.zeros((1, 2), mx.int32))
+    except Exception as error:  # mlx-lm checks little, so a misfit fails in any way
+        reason = str(error).partition("\n")[0]
+        raise MlxscoreError(
+            f"mlx-lm cannot run {source} with the settings in its config.json ({reason}). "
+            "Score it with transformers instead."
+        ) from None
+
+
 def _copy_embedding(tensors: Tensors, head: str) -> None:
     embedding = (find_name(tensors, EMBEDDING) or "").removesuffix("weight")
     for part in MATRIX_PARTS:

@@ -9,9 +9,14 @@ import mlx.nn as nn
 from pydantic import BaseModel
 
 from mlxscore import tokens
-from mlxscore.checkpoints.architecture import assemble, has_own_head, named_for_mlx
-from mlxscore.checkpoints.config import context_length, in_transformers, read_config
-from mlxscore.checkpoints.families import Config, text_part
+from mlxscore.checkpoints.architecture import (
+    assemble,
+    has_own_head,
+    named_for_mlx,
+    require_runnable,
+)
+from mlxscore.checkpoints.config import context_length, read_config
+from mlxscore.checkpoints.families import FAMILIES, Config, text_part
 from mlxscore.checkpoints.sources import TOKENIZER_FILES, locate
 from mlxscore.checkpoints.weights import Tensors, find_weight_files, open_tensors, remembered_digest
 from mlxscore.errors import MlxscoreError
@@ -43,8 +48,8 @@ class Checkpoint:
 
     @property
     def unchecked(self) -> bool:
-        """Whether transformers lacks this family, which is then scored as mlx-lm computes it."""
-        return not in_transformers(self.config)
+        """Whether no test holds this family against transformers, which usually lacks it."""
+        return self.config["model_type"] not in FAMILIES
 
     @cached_property
     def weights_digest(self) -> str:
@@ -75,7 +80,7 @@ def resolve(model: str | Path, revision: str | None = None, root: Path = Path())
     if flags:  # a multimodal config has two, which often disagree
         tied = any(flags) and not has_own_head(stored)
         config["tie_word_embeddings"] = text["tie_word_embeddings"] = tied
-    assemble(config, named_for_mlx(stored, config), str(model))
+    require_runnable(assemble(config, named_for_mlx(stored, config), str(model)), str(model))
     return Checkpoint(str(model), commit, folder, files, config, context_length(config))
 
 

@@ -79,8 +79,12 @@ def for_mlx_lm(config: Config) -> Config:
     """A copy to build mlx-lm's class from, which it may change as it likes."""
     config = copy.deepcopy(config)
     text = text_part(config)
-    if set(text.get("layer_types") or ()) == {"sliding_attention"}:
+    if set(text.get("layer_types") or ()) == {"sliding_attention"} and "rope_type" in (
+        text.get("rope_parameters") or {}
+    ):
         text["layer_types"] = None  # mlx-lm needs a full layer; `correct_windows` sees to these
+    if family_of(config).needs_head:
+        text["tie_word_embeddings"] = False
     if _entry(config).built_as:  # perhaps as the language model of a multimodal class
         config["text_config"] = dict(text)
     return config

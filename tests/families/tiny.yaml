@@ -7,7 +7,7 @@ every family:
    n_shared_experts: 1, n_group: 1, topk_group: 1, first_k_dense_replace: 1, moe_intermediate_size: 32,
    shared_expert_intermediate_size: 32, shared_intermediate_size: 32,
    kv_lora_rank: 32, q_lora_rank: 32, qk_rope_head_dim: 16, qk_nope_head_dim: 16, v_head_dim: 16,
-   index_n_heads: 16, index_head_dim: 32, index_topk: 16,
+   index_n_heads: 32, index_head_dim: 32, index_topk: 16,
    linear_key_head_dim: 32, linear_value_head_dim: 32, linear_num_key_heads: 2, linear_num_value_heads: 4,
    mamba_n_heads: 8, mamba_d_head: 16, mamba_d_state: 32, mamba_chunk_size: 16, state_size: 32, chunk_size: 16,
    hidden_size_per_layer_input: 16}
@@ -20,7 +20,7 @@ vision towers:
 # What a family needs besides: for its language model, and under `outer` for a multimodal config.
 families:
   afmoe: {sliding_window: 16}
-  bailing_hybrid: {num_key_value_heads: 4, group_norm_size: 2, layer_group_size: 2}
+  bailing_hybrid: {num_key_value_heads: 4, group_norm_size: 2, layer_group_size: 2, outer: {architectures: [BailingMoeV3ForCausalLM]}}
   cohere2: {sliding_window: 16}
   dbrx:
     {attn_config: {kv_n_heads: 2, clip_qkv: 8.0, rope_theta: 10000.0},
@@ -50,6 +50,7 @@ families:
   gpt_oss: {sliding_window: 16}
   gptj: {rotary_dim: 8}
   granitemoehybrid: {layer_types: [mamba, mamba, attention, mamba]}
+  hunyuan_v1_dense: {rope_parameters: {rope_type: dynamic, alpha: 1000.0, factor: 1.0, rope_theta: 10000.0}}
   jamba: {attn_layer_period: 2, attn_layer_offset: 1, use_mamba_kernels: false}
   kimi_k25: *latent
   kimi_linear: {num_key_value_heads: 4, q_lora_rank: null, rope_theta: 10000.0, first_k_dense_replace: 1,
@@ -76,15 +77,20 @@ families:
   minicpm3:
     {num_key_value_heads: 4, rope_parameters: {rope_type: longrope, original_max_position_embeddings: 1024,
      short_factor: &factors [1, 1.5, 2, 2.5, 3, 3.5, 4, 4.5], long_factor: *factors}}
-  minimax_m3_vl: {dense_intermediate_size: 96, rotary_dim: 8, index_block_size: 4, index_topk_blocks: 2, outer: {projector_hidden_size: 32}}
+  minimax_m3_vl: {dense_intermediate_size: 96, rotary_dim: 8, index_block_size: 4, index_topk_blocks: 2, index_n_heads: 2,
+     rope_parameters: {rope_type: default, rope_theta: 5000000.0, partial_rotary_factor: 0.5},
+     layer_types: [full_attention, minimax_m3_sparse, minimax_m3_sparse, minimax_m3_sparse], outer: {projector_hidden_size: 32}}
   ministral: {sliding_window: 16, layer_types: *alternating}
   mistral: {sliding_window: 16}
   mistral4: {num_key_value_heads: 4, head_dim: 32}
   muse_glimmer: {sliding_window: 16, outer: {projector_hidden_size: 32, out_hidden_size: 128}}
-  muse_spark: {sliding_window: 16, moe_hidden_size: 32, outer: {projector_hidden_size: 32, out_hidden_size: 128, audio_config: null}}
+  muse_spark: {sliding_window: 16, moe_hidden_size: 32, outer: {projector_hidden_size: 32, out_hidden_size: 128, audio_config: {out_hidden_size: 64}}}
   nemotron_h: {mamba_num_heads: 8, mamba_head_dim: 16, ssm_state_size: 32, n_groups: 2, moe_shared_expert_intermediate_size: 32}
+  olmo_hybrid: {linear_num_value_heads: 2}
   olmo3: {sliding_window: 16}
-  phimoe: {attention_bias: true, lm_head_bias: true}
+  phimoe:
+    {attention_bias: true, lm_head_bias: true, rope_parameters: {rope_type: longrope, short_factor: *factors,
+     long_factor: *factors, short_mscale: 1.2, long_mscale: 1.2, original_max_position_embeddings: 512}}
   qwen2_5_vl: &mrope {rope_parameters: {rope_type: default, mrope_section: [4, 2, 2]}}
   qwen2_vl: *mrope
   qwen3_vl: *mrope

@@ -27,6 +27,10 @@ class Family:
     handles: tuple[str, ...] = ()
     # The only values of a key that come out right, where those are not transformers' default.
     only: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+    # Values of a key that come out wrong, where all others come out right.
+    never: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+    # Whether mlx-lm's class is right only with a head of its own, which may be a copy.
+    needs_head: bool = False
     # mlx-lm's name for the family, where it has another.
     built_as: str | None = None
     # The families of language model that this multimodal one may hold, where there are several.

@@ -108,3 +108,21 @@ def softmax_routing(model: nn.Module, text: Config) -> None:
     for block in _modules_with(model, "switch_mlp"):
         block.__class__, block.top_k = SoftmaxRouted, text["num_experts_per_tok"]
         block.renormalises = text["model_type"] != "jamba"
+
+
+def interleaved_rope(model: nn.Module, text: Config) -> None:
+    """DeepSeek-V2: a plain RoPE in place of its own class, for `correct_rope` to scale."""
+    for attention in _modules_with(model, "rope"):
+        attention.rope = nn.RoPE(text["qk_rope_head_dim"], traditional=True)
+
+
+def latent_epsilon(model: nn.Module, text: Config) -> None:
+    """transformers gives the norms inside latent attention 1e-6, whatever the config says."""
+    for name in ("q_a_layernorm", "kv_a_layernorm"):
+        for attention in _modules_with(model, name):
+            attention[name].eps = 1e-6
+
+
+def inclusive_window(model: nn.Module, text: Config) -> None:
+    """MiMo: `sliding_window_size` counts the tokens before the one that attends."""
+    model.args.sliding_window_size = model.model.sliding_window_size = text["sliding_window"]

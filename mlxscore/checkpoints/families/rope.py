@@ -62,7 +62,10 @@ def correct_rope(model: nn.Module, text: Config) -> None:
     """Give each layer the RoPE that the config asks for, over the features that mlx-lm turns."""
     ropes = text.get("rope_parameters") or {}
     for index, layer in enumerate(model.layers):
-        rope = ropes if "rope_type" in ropes or not ropes else ropes.get(text["layer_types"][index])
+        rope = ropes
+        if ropes and "rope_type" not in ropes:  # one for each kind of layer
+            rope = ropes.get(text["layer_types"][index]) or {}
+            rope = rope and rope | {"truncate": True}  # transformers does not look for it there
         for module in layer.modules():
             for name, stock in list(module.items()):
                 if rope and name.endswith("rope") and _needs_replacing(stock, rope):
@@ -72,9 +75,7 @@ def correct_rope(model: nn.Module, text: Config) -> None:
 def _needs_replacing(stock: object, rope: Config) -> bool:
     if not (hasattr(stock, "dims") or hasattr(stock, "dim")):  # a layer without positions
         return False
-    if rope["rope_type"] == "default":  # a family with a RoPE of its own keeps it
-        return type(stock).__module__ == "mlx_lm.models.rope_utils" or isinstance(stock, nn.RoPE)
-    return True
+    return not (rope["rope_type"] == "dynamic" and rope.get("alpha"))  # Hunyuan's own kind
 
 
 def _build(stock: nn.Module, rope: Config, text: Config) -> nn.Module:

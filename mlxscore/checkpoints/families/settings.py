@@ -94,10 +94,23 @@ def no_per_layer_inputs(text: Config) -> Config:
     return {"hidden_size_per_layer_input": 0}
 
 
-def minimax_sizes(text: Config) -> Config:
-    turned = int(text["head_dim"] * text.get("partial_rotary_factor", 1))
-    return {"rotary_dim": turned, "shared_intermediate_size": 0}
+def no_shared_expert(text: Config) -> Config:
+    return {"shared_intermediate_size": 0}
 
 
 def renormalised_experts(text: Config) -> Config:
     return {"norm_topk_prob": True}
+
+
+def turned_features(text: Config) -> Config:
+    return {"rotary_dim": int(text["head_dim"] * text.get("partial_rotary_factor", 1))}
+
+
+def phimoe_short_contexts(text: Config) -> Config:
+    """Its LongRoPE has a scale of its own. Past the original length the libraries disagree."""
+    rope = text["rope_parameters"]
+    if rope["rope_type"] == "default":
+        return {}
+    rope = rope | {"attention_factor": rope["short_mscale"]}
+    longest = rope["original_max_position_embeddings"]
+    return flat_rope(rope) | {"rope_parameters": rope, "max_seq_len": longest}

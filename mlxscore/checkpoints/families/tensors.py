@@ -1,6 +1,7 @@
 """Tensors in the layout that mlx-lm's `sanitize` expects. Each function edits them lazily."""
 
 import re
+from collections.abc import Callable
 
 import mlx.core as mx
 import mlx.nn as nn
@@ -56,3 +57,23 @@ def keep_routing_bias(tensors: Tensors, model: nn.Module) -> Tensors:
             if "switch_mlp" in block and name in tensors:
                 block[ROUTING_BIAS] = kept[f"{path}.{ROUTING_BIAS}"] = tensors.pop(name)
     return kept
+
+
+def transpose_fused_experts(tensors: Tensors, model: nn.Module) -> None:
+    """Qwen3-VL: mlx-lm knows only the published layout, and transformers 5 saves its transpose."""
+    width = model.language_model.args.hidden_size
+    for down in [name for name in tensors if name.endswith("experts.down_proj")]:
+        gate_up = down.replace("down_proj", "gate_up_proj")
+        if (tensors[down].shape[2], tensors[gate_up].shape[1]) != (width, width):
+            tensors |= {name: tensors[name].swapaxes(1, 2) for name in (down, gate_up)}
+
+
+def renamed(names: dict[str, str]) -> Callable[[Tensors, nn.Module], None]:
+    """For names that transformers saves and mlx-lm does not know: each pattern's replacement."""
+
+    def rename(tensors: Tensors, model: nn.Module) -> None:
+        for pattern, replacement in names.items():
+            for name in list(tensors):
+                tensors[re.sub(pattern, replacement, name)] = tensors.pop(name)
+
+    return rename

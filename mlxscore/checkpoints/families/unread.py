@@ -2,6 +2,7 @@
 
 import copy
 import re
+from collections import ChainMap
 from dataclasses import fields, is_dataclass
 from typing import Any
 
@@ -62,9 +63,12 @@ def refuse_unread(model: nn.Module, text: Config, family: Family) -> None:
         default = getattr(config_class(), "rope_parameters", None) or {}
         assumed["partial_rotary_factor"] = default.get("partial_rotary_factor", 1.0)
     allowed = {key: (value,) for key, value in assumed.items() if key not in read}
-    for key, values in (allowed | dict(family.only)).items():
-        if key in text and _plain(text[key]) not in map(_plain, values):
-            raise unsupported(text, f"{key} = {text[key]}")
+    allowed |= family.only
+    nested = (each for each in text.values() if isinstance(each, dict))
+    for key, value in ChainMap(text, *nested).items():
+        is_allowed = key not in allowed or _plain(value) in map(_plain, allowed[key])
+        if not is_allowed or value in family.never.get(key, ()):
+            raise unsupported(text, f"{key} = {value}")
 
 
 def _read_by(model: nn.Module) -> set[str]:

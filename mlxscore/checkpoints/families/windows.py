@@ -29,6 +29,8 @@ def correct_windows(model: nn.Module, text: Config) -> None:
     window = text.get("sliding_window")
     kinds = text.get("layer_types") or ["sliding_attention"] * len(model.layers)
     wanted = [bool(window) and kind == "sliding_attention" for kind in kinds]
+    if window == 0 and "sliding_attention" in (text.get("layer_types") or ()):
+        raise unsupported(text, "sliding layers whose window is 0")
     caches = model.make_cache() if hasattr(model, "make_cache") else []
     sliding = [bool(getattr(each, "max_size", None)) for each in caches]
     if any(sliding):  # mlx-lm's class has windows, though perhaps in a pattern of its own
