@@ -11,7 +11,7 @@ import mlx.nn as nn
 from mlx.utils import tree_unflatten
 
 from mlxscore.checkpoints.checkpoint import Checkpoint
-from mlxscore.checkpoints.families import Config
+from mlxscore.checkpoints.families import Config, family_of
 from mlxscore.checkpoints.sources import locate
 from mlxscore.checkpoints.weights import Tensors, open_tensors, remembered_digest
 from mlxscore.errors import MlxscoreError
@@ -48,8 +48,10 @@ PEFT_CHOICES = {
     "peft_type": ("LORA",),
     "task_type": ("CAUSAL_LM",),
 }
-# Where transformers and mlx-lm keep the same layers under different paths.
-MOVED = {"transformer.": "model.", "model.language_model.": "language_model.model."}
+# transformers and mlx-lm nest the same layers differently, and name two of them otherwise.
+WRAPPERS = {"backbone", "gpt_neox", "language_model", "model", "transformer"}
+SYNONYMS = {"h": "layers", "embed_out": "lm_head"}
+TOWERS = re.compile(r"(embed_)?(vision|visual|audio)|multi_modal_projector")  # never see text
 
 
 class Update(NamedTuple):
@@ -90,17 +92,16 @@ def read_adapter(source: str | Path, checkpoint: Checkpoint, root: Path = Path()
     file = next((folder / name for name in names if (folder / name).exists()), None)
     if not file:
         raise MlxscoreError(f"{folder} lacks {names[0]}. Copy or save the adapter again.")
-    layers = dict(checkpoint.lazy_model().named_modules())
+    model = checkpoint.lazy_model()
     try:
-        updates = dict(
-            _placed(path, update, layers)
-            for path, update in read(config, open_tensors([file])).items()
-        )
+        updates = _placed(read(config, open_tensors([file])), model)
     except (ValueError, re.error) as error:
         raise MlxscoreError(
             f"Cannot apply the adapter {source} to {checkpoint.source}: {error}. Check that it was "
             "trained on this model; if so, merge the two in float32 and score the result."
         ) from None
+    if read is _peft and (fit := family_of(checkpoint.config).adapter_rows):
+        updates = {path: u._replace(up=fit(model, path, u.up)) for path, u in updates.items()}
     digest = json_digest([remembered_digest(folder / CONFIG), remembered_digest(file)])
     return Adapter(str(source), digest, updates)
 
@@ -162,12 +163,32 @@ def _pairs(tensors: Tensors, down: str, up: str) -> dict[str, tuple[mx.array, mx
     return pairs
 
 
-def _placed(path: str, update: Update, layers: dict[str, nn.Module]) -> tuple[str, Update]:
-    moved = (new + path.removeprefix(old) for old, new in MOVED.items() if path.startswith(old))
-    path = path if path in layers else next(moved, path)
-    layer = layers.get(path)
-    if not isinstance(layer, nn.Linear | nn.QuantizedLinear):
-        raise ValueError(f"the model has no linear layer {path}")
+def _placed(updates: dict[str, Update], model: nn.Module) -> dict[str, Update]:
+    """The language model's updates, by the paths that their layers have in mlx-lm."""
+    layers = {
+        _bare(path): (path, layer)
+        for path, layer in model.named_modules()
+        if isinstance(layer, nn.Linear | nn.QuantizedLinear)
+    }
+    placed = {}
+    for name, update in updates.items():
+        if TOWERS.match(_bare(name)):
+            continue
+        if _bare(name) not in layers:
+            raise ValueError(f"the model has no linear layer {name}")
+        path, layer = layers[_bare(name)]
+        _require_fit(path, layer, update)
+        placed[path] = update
+    if not placed:
+        raise ValueError("it changes no layer of the language model")
+    return placed
+
+
+def _bare(path: str) -> str:
+    return ".".join(SYNONYMS.get(part, part) for part in path.split(".") if part not in WRAPPERS)
+
+
+def _require_fit(path: str, layer: nn.Module, update: Update) -> None:
     outputs, inputs = layer.weight.shape
     if isinstance(layer, nn.QuantizedLinear):
         inputs = inputs * 32 // layer.bits
@@ -177,7 +198,6 @@ def _placed(path: str, update: Update, layers: dict[str, nn.Module]) -> tuple[st
             f"{path} maps {inputs} to {outputs} features, and the adapter "
             f"{update.down.shape[-1]} to {update.up.shape[0]}"
         )
-    return path, update
 
 
 def _linear(weight: mx.array) -> nn.Linear:

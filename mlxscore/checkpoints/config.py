@@ -34,11 +34,13 @@ def read_config(folder: Path) -> Config:
             f"{path} asks to run {written['model_file']}, and mlxscore runs no code from a "
             "checkpoint. Use a model whose architecture mlx-lm has."
         )
-    if written.get("quantization_config") and "quantization" not in written:
-        raise MlxscoreError(
-            f"{folder} is quantised with {written['quantization_config'].get('quant_method')}, "
-            "and mlxscore reads only MLX's quantisation. Pass the unquantised model."
-        )
+    if (foreign := written.get("quantization_config")) and "quantization" not in written:
+        if (method := foreign.get("quant_method")) != "mxfp4":
+            raise MlxscoreError(
+                f"{folder} is quantised with {method}, and mlxscore reads only MLX's "
+                "quantisation and MXFP4. Pass the unquantised model."
+            )
+        written["quantization"] = {"group_size": 32, "bits": 4, "mode": "mxfp4"}
     if reason := _entry(written).refused:
         raise MlxscoreError(
             f"mlxscore cannot score {written['model_type']} models: {reason}. "
@@ -79,9 +81,8 @@ def for_mlx_lm(config: Config) -> Config:
     """A copy to build mlx-lm's class from, which it may change as it likes."""
     config = copy.deepcopy(config)
     text = text_part(config)
-    if set(text.get("layer_types") or ()) == {"sliding_attention"} and "rope_type" in (
-        text.get("rope_parameters") or {}
-    ):
+    one_rope = "rope_type" in (text.get("rope_parameters") or {})
+    if one_rope and set(text.get("layer_types") or ()) == {"sliding_attention"}:
         text["layer_types"] = None  # mlx-lm needs a full layer; `correct_windows` sees to these
     if family_of(config).needs_head:
         text["tie_word_embeddings"] = False

@@ -20,7 +20,7 @@ vision towers:
 # What a family needs besides: for its language model, and under `outer` for a multimodal config.
 families:
   afmoe: {sliding_window: 16}
-  bailing_hybrid: {num_key_value_heads: 4, group_norm_size: 2, layer_group_size: 2, outer: {architectures: [BailingMoeV3ForCausalLM]}}
+  bailing_hybrid: {num_key_value_heads: 4, group_norm_size: 2, layer_group_size: 2}
   cohere2: {sliding_window: 16}
   dbrx:
     {attn_config: {kv_n_heads: 2, clip_qkv: 8.0, rope_theta: 10000.0},
@@ -84,7 +84,8 @@ families:
   mistral: {sliding_window: 16}
   mistral4: {num_key_value_heads: 4, head_dim: 32}
   muse_glimmer: {sliding_window: 16, outer: {projector_hidden_size: 32, out_hidden_size: 128}}
-  muse_spark: {sliding_window: 16, moe_hidden_size: 32, outer: {projector_hidden_size: 32, out_hidden_size: 128, audio_config: {out_hidden_size: 64}}}
+  muse_spark: {sliding_window: 16, moe_hidden_size: 32, outer: {projector_hidden_size: 32, out_hidden_size: 128, 
+     audio_config: {out_hidden_size: 64, hidden_sizes: [8, 8, 8, 8], depths: [1, 1, 1, 1]}}}
   nemotron_h: {mamba_num_heads: 8, mamba_head_dim: 16, ssm_state_size: 32, n_groups: 2, moe_shared_expert_intermediate_size: 32}
   olmo_hybrid: {linear_num_value_heads: 2}
   olmo3: {sliding_window: 16}

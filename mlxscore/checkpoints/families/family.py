@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import mlx.core as mx
 import mlx.nn as nn
 
 from mlxscore.checkpoints.weights import Tensors
@@ -23,6 +24,8 @@ class Family:
     tensors: tuple[Callable[[Tensors, nn.Module], Tensors | None], ...] = ()
     # Each edits the built model, given the language model's config.
     layers: tuple[Callable[[nn.Module, Config], None], ...] = ()
+    # Fits the output rows of a PEFT update to the layer at a path, where `sanitize` changed it.
+    adapter_rows: Callable[[nn.Module, str, mx.array], mx.array] | None = None
     # Keys that mlx-lm does not read, and that the corrections above take care of.
     handles: tuple[str, ...] = ()
     # The only values of a key that come out right, where those are not transformers' default.

@@ -6,6 +6,7 @@ import mlx.core as mx
 import mlx.nn as nn
 
 from mlxscore.checkpoints.families.family import Config
+from mlxscore.checkpoints.families.rope import rope_of_layer
 from mlxscore.checkpoints.families.tensors import ROUTING_BIAS
 
 
@@ -34,8 +35,10 @@ def configured_gelu(model: nn.Module, text: Config) -> None:
 
 
 def approximate_gelu(model: nn.Module, text: Config) -> None:
-    for mlp in _modules_with(model, "gate_proj"):
-        mlp.__class__ = GatedGeluMLP
+    """Gemma: mlx-lm has the exact one."""
+    if text["hidden_act"] != "gelu":
+        for mlp in _modules_with(model, "gate_proj"):
+            mlp.__class__ = GatedGeluMLP
 
 
 def exact_embedding_scale(model: nn.Module, text: Config) -> None:
@@ -85,9 +88,10 @@ def key_multiplier(model: nn.Module, text: Config) -> None:
 
 
 def partial_rope(model: nn.Module, text: Config) -> None:
-    """GLM: mlx-lm turns the whole of each head."""
-    for attention in _modules_with(model, "rope"):
-        attention.rope.dims = int(text["head_dim"] * text["partial_rotary_factor"])
+    """mlx-lm turns the whole of each head, or a share that it reads from another key."""
+    for index, layer in enumerate(model.layers):
+        share = rope_of_layer(text, index).get("partial_rotary_factor", 1)
+        layer.self_attn.rope.dims = int(text["head_dim"] * share)
 
 
 class SoftmaxRouted(nn.Module):

@@ -60,16 +60,20 @@ class LongRope(ScaledRope):
 
 def correct_rope(model: nn.Module, text: Config) -> None:
     """Give each layer the RoPE that the config asks for, over the features that mlx-lm turns."""
-    ropes = text.get("rope_parameters") or {}
     for index, layer in enumerate(model.layers):
-        rope = ropes
-        if ropes and "rope_type" not in ropes:  # one for each kind of layer
-            rope = ropes.get(text["layer_types"][index]) or {}
-            rope = rope and rope | {"truncate": True}  # transformers does not look for it there
+        rope = rope_of_layer(text, index)
         for module in layer.modules():
             for name, stock in list(module.items()):
                 if rope and name.endswith("rope") and _needs_replacing(stock, rope):
                     module[name] = _build(stock, rope, text)
+
+
+def rope_of_layer(text: Config, index: int) -> Config:
+    ropes: Config = text.get("rope_parameters") or {}
+    if not ropes or "rope_type" in ropes:
+        return ropes
+    rope: Config = ropes.get(text["layer_types"][index]) or {}
+    return rope and rope | {"truncate": True}  # transformers does not look for that key here
 
 
 def _needs_replacing(stock: object, rope: Config) -> bool:

@@ -53,11 +53,12 @@ FAMILIES = dict.fromkeys(RIGHT_AS_THEY_ARE.split(), Family()) | {
         settings=(settings.head_dim,),
         tensors=(tensors.widen_matrices,),
         layers=(layers.key_multiplier, layers.grouped_norm),
+        adapter_rows=tensors.fold_multipliers,
         # mlx-lm folds the multipliers into the matrices, and misses the values and the biases.
         only={"attention_in_multiplier": (1,)} | dict.fromkeys(BIASES, (False,)),
     ),
     "falcon_mamba": MAMBA,
-    "gemma": Family(layers=(layers.approximate_gelu,)),
+    "gemma": Family(layers=(layers.approximate_gelu,), only={"hidden_act": GELUS}),
     "gemma3": GEMMA3,
     "gemma3_text": GEMMA3,
     "gemma3n": GEMMA3N,
@@ -83,9 +84,13 @@ FAMILIES = dict.fromkeys(RIGHT_AS_THEY_ARE.split(), Family()) | {
     "gpt_oss": Family(tensors=(tensors.transpose_dense_experts,)),
     "granitemoehybrid": Family(settings=(settings.granite_names,), layers=(layers.grouped_norm,)),
     "jamba": Family(layers=(layers.softmax_routing,)),
-    "kimi_k25": replace(DEEPSEEK, tensors=(tensors.renamed({r"l\.blocks\.": "l.layers."}),)),
+    "kimi_k25": replace(
+        DEEPSEEK, tensors=(tensors.renamed({r"l\.blocks\.": "l.layers.", r"^model\.mm_": "mm_"}),)
+    ),
     "kimi_linear": replace(
-        ROUTED, tensors=(tensors.renamed({r"block_sparse_moe(\.\w+_proj)": r"mlp\1"}),)
+        ROUTED,
+        layers=(layers.latent_epsilon,),
+        tensors=(tensors.renamed({r"block_sparse_moe(\.\w+_proj)": r"mlp\1"}),),
     ),
     "lfm2": Family(settings=(settings.lfm2_sizes,)),
     # mlx-lm has 1e-6 in the norm of queries and keys, where the published models have 1e-5.
@@ -96,8 +101,8 @@ FAMILIES = dict.fromkeys(RIGHT_AS_THEY_ARE.split(), Family()) | {
     "mamba2": Family(
         settings=(settings.mamba2_width,), layers=(layers.grouped_norm, layers.configured_epsilon)
     ),
-    "mimo_v2_flash": replace(ROUTED, layers=(layers.inclusive_window,)),
-    "minicpm3": Family(needs_head=True),
+    "mimo_v2_flash": replace(ROUTED, layers=(layers.inclusive_window, layers.partial_rope)),
+    "minicpm3": Family(needs_head=True, only={"rope_type": ("longrope",)}),
     "minimax_m2": Family(
         settings=(settings.turned_features, settings.no_shared_expert),
         handles=("partial_rotary_factor",),
@@ -105,7 +110,10 @@ FAMILIES = dict.fromkeys(RIGHT_AS_THEY_ARE.split(), Family()) | {
     "minimax_m3_vl": Family(settings=(settings.turned_features,)),
     "ministral": Family(built_as="mistral"),
     "mistral3": MISTRAL3,
-    "muse_glimmer": Family(tensors=(tensors.renamed({r"^model\.vision": "vision"}),)),
+    "muse_glimmer": Family(
+        tensors=(tensors.renamed({r"^model\.vision": "vision"}),),
+        only={"hidden_activation": ("silu",)},
+    ),
     "nemotron": Family(only={"hidden_act": ("relu2",)}),
     "nemotron_h": ROUTED,
     "olmo": Family(refused="mlx-lm runs them only through a package of their own"),

@@ -77,3 +77,11 @@ def renamed(names: dict[str, str]) -> Callable[[Tensors, nn.Module], None]:
                 tensors[re.sub(pattern, replacement, name)] = tensors.pop(name)
 
     return rename
+
+
+def fold_multipliers(model: nn.Module, path: str, rows: mx.array) -> mx.array:
+    """Falcon-H1: an adapter's rows need the multipliers that `sanitize` gave the layer's own."""
+    unconverted = {"model.layers.0.mamba.conv1d.weight": mx.zeros((1, 1, 2))}
+    name = f"{path}.weight"
+    folded: mx.array = model.sanitize(unconverted | {name: rows.astype(mx.float32)})[name]
+    return folded
