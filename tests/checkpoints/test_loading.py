@@ -1,6 +1,8 @@
 """Precision and memory."""
 
 import copy
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import mlx.core as mx
 import mlx.nn as nn
@@ -63,3 +65,26 @@ def test_quantised_layers_score_alike_packed_and_dense(tiny, tmp_path, request, 
     packed = load(folder)
     assert (type(dense.lm_head), type(packed.lm_head)) == (nn.Linear, nn.QuantizedLinear)
     assert np.abs(mlx_logprobs(dense) - mlx_logprobs(packed)).max() < TOLERANCE
+
+
+@pytest.mark.parametrize(
+    ("device", "others_leave", "expected"),
+    [
+        ({"max_recommended_working_set_size": 10**12}, 5, 5),
+        ({"max_recommended_working_set_size": 1000}, 10**6, 900),
+        ({"free_memory": 70}, 5, 70),
+    ],
+)
+def test_free_memory_counts_other_programs(monkeypatch, device, others_leave, expected):
+    monkeypatch.setattr(mx, "device_info", lambda: device)
+    monkeypatch.setattr(mx, "get_active_memory", lambda: 100)
+    host = SimpleNamespace(available=others_leave)
+    monkeypatch.setattr(loading.psutil, "virtual_memory", lambda: host)
+    assert loading.available_memory() == expected
+
+
+def test_a_model_loaded_in_one_thread_runs_in_another(tiny):
+    folder = tiny("llama", rope_parameters={"rope_type": "yarn", "factor": 2.0, "rope_theta": 9.0})
+    with ThreadPoolExecutor(1) as elsewhere:
+        model = elsewhere.submit(load, folder).result()
+    assert distance(model, load_reference(folder)) < TOLERANCE
