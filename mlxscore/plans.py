@@ -65,7 +65,7 @@ class Job:
     chat: bool = False
     end_of_turn: bool = False
     # Generate greedily after each context too, up to its number of tokens. Adds `generated`,
-    # the text, and `exact_match`: whether it equals the continuation, outer whitespace aside.
+    # the text, and its `exact_match` and `exact_match_raw` with the continuation.
     generate_tokens: Sequence[int] = ()
 
 
@@ -114,3 +114,4 @@ class Kind(NamedTuple):
     grow: Callable[[Any, Any], Design] | None = None
     # Patterns of the keys whose values may change in an unregistered run, such as "*.limit".
     changeable: tuple[str, ...] = ()
+    trial: Callable[[Any], Design] | None = None  # the design, cut down for `run --trial`

@@ -96,7 +96,9 @@ def score(
 @common.chat_option
 @common.bos_option
 @common.exclude_option
-@click.option("--exact-match", is_flag=True, help="Also generate greedily, and compare.")
+@click.option(
+    "--exact-match", is_flag=True, help="Also generate, and match the first fenced block."
+)
 @common.columns_option
 @common.dtype_option
 def likelihood(model: str, examples: str, out: Path | None, **options: Any) -> None:

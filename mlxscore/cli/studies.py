@@ -39,8 +39,9 @@ def register(design: Path) -> None:
 @click.argument("design", type=common.FILE)
 @common.out_option
 @click.option("--exploratory", is_flag=True, help="Run without registration, and get no verdict.")
+@click.option("--trial", is_flag=True, help="Explore with the first model and a few items.")
 @common.dry_run_option
-def run(design: Path, out: Path | None, exploratory: bool, dry_run: bool) -> None:
+def run(design: Path, out: Path | None, exploratory: bool, trial: bool, dry_run: bool) -> None:
     """Score a registered design, and analyse it.
 
     \b
@@ -50,9 +51,10 @@ def run(design: Path, out: Path | None, exploratory: bool, dry_run: bool) -> Non
     if dry_run:
         from mlxscore.pipeline.designed import plan_run
 
-        common.show_dry_run(plan_run(design))
+        common.show_dry_run(plan_run(design, trial))
     else:
-        common.show_results(mlxscore.run(design, common.require_out(out), exploratory=exploratory))
+        out = common.require_out(out)
+        common.show_results(mlxscore.run(design, out, exploratory=exploratory, trial=trial))
 
 
 @click.command()

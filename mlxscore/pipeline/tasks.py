@@ -16,8 +16,9 @@ from mlxscore import checkpoints, tokens
 from mlxscore.engine import Engine, distinct_tokens
 from mlxscore.engine.tree import Indices
 from mlxscore.errors import MlxscoreError
+from mlxscore.evals.likelihood.matching import matches
 from mlxscore.plans import Design, Job
-from mlxscore.requests import Encoding, Request
+from mlxscore.requests import Encoding, Request, TokenIds
 from mlxscore.scorer.encoder import Overlong, TooLong
 from mlxscore.scorer.generation import Generation, generate
 from mlxscore.scorer.model import Model, naming_overflow, open_model
@@ -129,9 +130,16 @@ class Task(Opened):
         wanted = list(map(Generation, contexts, room))
         for place, generated in generate(engine, wanted, tokenizer.stop_ids):
             rows = pl.concat(rows for rows, _ in self._score(engine, indices[place : place + 1]))
-            text = tokenizer.decode(generated)
-            matches = text.strip() == prompts[place].continuations[0].strip()
-            yield rows.with_columns(generated=pl.lit(text), exact_match=pl.lit(matches)), 1
+            rows = rows.with_columns(generated=pl.lit(self._decode(contexts[place], generated)))
+            yield rows.with_columns(**matches(pl.lit(prompts[place].continuations[0]))), 1
+
+    def _decode(self, context: TokenIds, generated: list[int]) -> str:
+        """SentencePiece drops a leading space, which is right only where a chat template set it."""
+        decode = self.model.tokenizer.decode
+        before = decode(context)
+        if self.job.chat and not before[-1:].isspace():
+            return decode(generated)
+        return decode([*context, *generated])[len(before) :]
 
 
 def open_jobs(jobs: Sequence[Job], root: Path) -> list[Opened]:

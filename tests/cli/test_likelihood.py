@@ -50,7 +50,7 @@ def compare_with_peft(examples, folder):
         expected = reference_logprob(model, whole[:start], whole[start:])
         errors.append(abs(logprob - expected) / len(whole[start:]))
 
-    limits = [len(example["reference"].encode()) + 16 for example in examples]
+    limits = [len(example["reference"].encode()) + 64 for example in examples]
     batch = tokenizer.pad({"input_ids": contexts}, return_tensors="pt")
     with torch.no_grad():
         outputs = model.generate(**batch, max_new_tokens=max(limits), do_sample=False)

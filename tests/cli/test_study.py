@@ -9,8 +9,9 @@ import sys
 import polars as pl
 import pytest
 
+import mlxscore
 from mlxscore.pipeline.registering import DATA
-from tests.cli.support import git, refuse, succeed
+from tests.cli.support import git, refuse, succeed, write_items
 
 
 @pytest.fixture
@@ -29,6 +30,12 @@ def edit(path, old, new):
 
 def read(path):
     return json.loads(path.read_text())
+
+
+def assert_too_weak_to_hold(results):
+    assert results["decisions"]
+    for each in results["decisions"]:
+        assert each["outcome"] == ("correction" if each["moved"] else "insufficient_signal")
 
 
 def test_the_real_design_runs_on_stand_ins(tiny, data, tmp_path):
@@ -56,7 +63,8 @@ def test_the_real_design_runs_on_stand_ins(tiny, data, tmp_path):
     assert pl.read_parquet(out / "scores.parquet").height == 3 * 2 * 2 * 5 * 4 * 4
     results = read(out / "results.json")
     assert list(results)[:3] == ["outcome", "corrections", "kill_criterion_met"]
-    assert results["outcome"] == "insufficient_signal"
+    assert len(results["decisions"]) == 62
+    assert_too_weak_to_hold(results)
 
     written = {file: file.read_bytes() for file in out.iterdir()}
     code = "import sys, mlxscore; mlxscore.analyze(sys.argv[1]); print('mlx' in sys.modules)"
@@ -64,9 +72,27 @@ def test_the_real_design_runs_on_stand_ins(tiny, data, tmp_path):
     assert {file: file.read_bytes() for file in out.iterdir()} == written
 
 
+def test_a_trial_of_the_real_design_needs_only_paths(tiny, tmp_path):
+    design, out = tmp_path / "study/design.toml", tmp_path / "run"
+    succeed("init", "option-order", design.parent)
+    text = design.read_text().replace('"Qwen/Qwen2.5-1.5B"', f'"{tiny()}"')
+    for language in ("en", "pl"):
+        items = write_items(tmp_path / f"{language}.jsonl", 20, words=2)
+        text = re.sub(f"sources.{language} = .*", f'sources.{language} = "{items}"', text)
+    design.write_text(text)
+
+    assert "A trial of base" in succeed("run", design, "--trial", "--out", out).stdout
+    scores = pl.read_parquet(out / "scores.parquet")
+    assert (set(scores["model"]), scores.height) == ({"base"}, 2 * 12 * 5 * 4 * 4)
+    assert read(out / "results.json")["outcome"] == "unregistered"
+    assert read(out / "manifest.json")["exploratory"] is True
+    other = mlxscore.init("reference-likelihood", tmp_path / "other")
+    assert "Use --exploratory" in refuse("run", other, "--trial", "--dry-run")
+
+
 def test_the_demo_finds_too_little_signal(tiny, tmp_path):
     succeed("demo", "-m", tiny(), "--out", tmp_path)
-    assert read(tmp_path / "results.json")["outcome"] == "insufficient_signal"
+    assert_too_weak_to_hold(read(tmp_path / "results.json"))
     assert pl.read_parquet(tmp_path / "scores.parquet")["condition"].n_unique() == 5
 
 

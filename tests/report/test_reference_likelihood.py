@@ -61,7 +61,8 @@ def test_every_output_reads_unregistered_until_the_sesoi_is_committed(tmp_path):
 @pytest.mark.parametrize(
     ("runs", "sentence"),
     [
-        (organization(), "H1 does not hold: in org,"),
+        (organization(), "H1 does not hold: in every organization,"),
+        (organization(0.05, "qt") + organization(), "every one (qt: supported, org: bounded)."),
         (organization(noise=0.3), "The cap on K binds for org on log-probability per token"),
         (organization()[:-1], "H1 is not read. Check 5 fails for org."),
         (organization(runs=2), "H1 cannot be read. K is 3"),

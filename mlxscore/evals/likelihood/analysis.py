@@ -5,7 +5,8 @@ from collections.abc import Callable
 import polars as pl
 
 from mlxscore.errors import MlxscoreError
-from mlxscore.evals.likelihood.metrics import BASE, METRICS, PER_TOKEN
+from mlxscore.evals.likelihood.matching import OLD_RULE, follows_old_rule, judged_anew
+from mlxscore.evals.likelihood.metrics import BASE, NAMES, PER_TOKEN
 from mlxscore.evals.likelihood.plan import Design
 from mlxscore.plans import Analysis, Evidence
 from mlxscore.stats.bootstrap import Floats
@@ -21,8 +22,10 @@ def analyze(design: Design, evidence: Evidence) -> Analysis:
             f"Only {scores.height:,} of {expected:,} references are scored. "
             "Repeat the `mlxscore likelihood` command to finish."
         )
+    if "references" in evidence.tables:
+        scores = judged_anew(scores, evidence.tables["references"], on=["id"])
     scores = scores.with_columns(PER_TOKEN).sort("id")
-    metrics = [metric for metric in METRICS if design.exact_match or metric != "exact_match"]
+    metrics = [metric for metric in NAMES if metric in scores]
     values = {
         arm: scores.filter(arm=arm).select(pl.col(metrics).cast(pl.Float64)).to_numpy()
         for arm in design.arms
@@ -32,9 +35,9 @@ def analyze(design: Design, evidence: Evidence) -> Analysis:
     def means(columns: Floats, of_matches: Callable[..., Interval]) -> dict[str, Mean]:
         by_column = clustered_means(columns, changes, intervals.draws, intervals.seed)
         found = dict(zip(metrics, by_column, strict=True))
-        if design.exact_match:  # a bootstrap is too narrow where matches are rare
-            matches = columns[:, metrics.index("exact_match")]
-            found["exact_match"] = Mean(float(matches.mean()), *of_matches(matches, changes))
+        for metric, column in zip(metrics, columns.T, strict=True):
+            if metric.startswith("exact_match"):  # a bootstrap is too narrow where matches are rare
+                found[metric] = Mean(float(column.mean()), *of_matches(column, changes))
         return found
 
     found = {
@@ -53,4 +56,5 @@ def analyze(design: Design, evidence: Evidence) -> Analysis:
     }
     size = {"n": examples.height, "changes": examples["change_id"].n_unique()}
     tables = {name: pl.DataFrame(table) for name, table in rows.items() if table}
-    return Analysis({"study": design.study, **size, **rows}, tables)
+    warnings = [OLD_RULE] if follows_old_rule(evidence.tables) else []
+    return Analysis({"study": design.study, **size, **rows, "warnings": warnings}, tables)

@@ -11,9 +11,9 @@ BASE = "base"  # the arm without an adapter
 NAMES = {
     "logprob_per_token": "log-probability per token",
     "exact_match": "exact match",
+    "exact_match_raw": "exact match of the raw text",
     "logprob": "total log-probability",
 }
-METRICS = tuple(NAMES)
 PER_TOKEN = (pl.col("logprob") / pl.col("tokens")).alias("logprob_per_token")
 
 

@@ -10,6 +10,7 @@ from mlxscore import plans
 from mlxscore.errors import MlxscoreError
 from mlxscore.evals.arguments import Source, Sources, by_name, several
 from mlxscore.evals.growth import merged_by_path
+from mlxscore.evals.likelihood.matching import unmatchable
 from mlxscore.evals.likelihood.metrics import BASE
 from mlxscore.items import read_examples
 from mlxscore.items.text import first_few
@@ -17,7 +18,7 @@ from mlxscore.plans import Bos, Dtype, Input, Intervals, Job, Location, ModelSpe
 from mlxscore.requests import Prompt
 from mlxscore.storage import json_digest
 
-OUTER_WHITESPACE = 16  # tokens that a matching output may spend around the reference
+WRAPPING = 64  # tokens that a matching output may spend on a fence and a line of prose
 
 
 class Design(plans.Design):
@@ -79,8 +80,8 @@ def plan(design: Design, root: Path) -> Plan:
     if examples.is_empty():
         raise MlxscoreError("--exclude leaves no example to score.")
     prompts = prompts_of(examples, design.examples, excludable=True)
-    # A token is at least a byte, so no output that could match is cut short.
-    room = (examples["reference"].str.len_bytes() + OUTER_WHITESPACE).to_list()
+    # A token is at least a byte, so the reference itself always fits.
+    room = (examples["reference"].str.len_bytes() + WRAPPING).to_list()
     jobs = [
         Job(
             arm,
@@ -95,11 +96,15 @@ def plan(design: Design, root: Path) -> Plan:
         )
         for arm, adapter in design.arms.items()
     ]
+    tables, notes = {"examples": examples.select("id", "change_id")}, list(read.notes)
+    if design.exact_match:
+        tables["references"] = examples.select("id", "reference")
+        notes += unmatchable(examples, design.examples)
     return Plan(
         jobs,
         inputs=[Input("the examples", design.examples, frame_digest(read.frame))],
-        tables={"examples": examples.select("id", "change_id")},
-        notes=read.notes,
+        tables=tables,
+        notes=notes,
         examples={prompts[0].name: prompts[0]},
     )
 

@@ -50,9 +50,10 @@ def _tables(results: Mapping[str, Any]) -> list[tuple[str, list[str], list[list[
 
 def _note(results: Mapping[str, Any]) -> str:
     size = f"Examples: {results['n']:,}. Changes: {results['changes']:,}."
+    intervals = "Each example weighs the same, and the intervals are clustered by change."
     if results["changes"] < MIN_CLUSTERS:
-        return f"{size} An interval needs {MIN_CLUSTERS} changes."
-    return f"{size} Each example weighs the same, and the intervals are clustered by change."
+        intervals = f"An interval needs {MIN_CLUSTERS} changes."
+    return " ".join([size, intervals, *results["warnings"]])
 
 
 def _answer(results: Mapping[str, Any]) -> str:

@@ -6,4 +6,4 @@ from mlxscore.studies.option_order.design import Design
 from mlxscore.studies.option_order.published import plan
 from mlxscore.studies.option_order.report import html, summary
 
-KIND = Kind(Design, plan, analyze, summary, html)
+KIND = Kind(Design, plan, analyze, summary, html, trial=Design.trial)

@@ -3,8 +3,7 @@
 import polars as pl
 
 from mlxscore.evals.choice.analysis import pair_answers, tabulate
-from mlxscore.evals.choice.discordant import discordant_sets
-from mlxscore.evals.choice.outputs import Record, in_order
+from mlxscore.evals.choice.outputs import in_order
 from mlxscore.evals.choice.predictions import predict
 from mlxscore.evals.choice.tables import stored
 from mlxscore.plans import Analysis, Evidence
@@ -12,6 +11,7 @@ from mlxscore.studies.option_order import reproduction
 from mlxscore.studies.option_order.decisions import estimate_benchmark
 from mlxscore.studies.option_order.design import Design
 from mlxscore.studies.option_order.outcome import decisions_table, verdict
+from mlxscore.studies.option_order.patched import PATCHED, turnover
 from mlxscore.studies.option_order.published import PUBLISHED
 
 
@@ -24,10 +24,11 @@ def analyze(design: Design, evidence: Evidence) -> Analysis:
     paired = pair_answers(design, predicted.items, answers)
     benchmarks = [estimate_benchmark(design, b, predicted.items, paired[b]) for b in paired]
     estimates = [row for each in benchmarks for row in each.rows(design.intervals.method)]
-    discordant: list[Record] = [
-        found | {"binding": design.models[found["model"]].role == "base"}
+    patched = stored(evidence, "patched", PATCHED)
+    discordant = [
+        found
         for each in benchmarks
-        for found in discordant_sets(each.benchmark, each.quantities, paired[each.benchmark])
+        for found in turnover(design, each, paired[each.benchmark], published, patched)
     ]
     general = tabulate(
         design, evidence, predicted, paired, estimates, discordant, design.intervals.method

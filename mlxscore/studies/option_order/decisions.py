@@ -1,18 +1,20 @@
 """Each rule applied under both endpoints, and what becomes of each decision."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fractions import Fraction
 
 import polars as pl
 
 from mlxscore.evals.choice.analysis import chances
-from mlxscore.evals.choice.estimates import Cell, Estimate, Key, Paired, Quantity, accuracy
-from mlxscore.evals.choice.outputs import Record, estimate_rows
-from mlxscore.studies.option_order import rules
-from mlxscore.studies.option_order.design import Design
+from mlxscore.evals.choice.estimates import Estimate, Key, Paired, Quantity, accuracy
+from mlxscore.evals.choice.outputs import Record, estimate_record, estimate_rows, quantity_record
+from mlxscore.studies.option_order import wording
+from mlxscore.studies.option_order.design import ABOVE_FLOOR, Design
 from mlxscore.studies.option_order.quantities import quantities
 from mlxscore.studies.option_order.reproduction import published_figures
 from mlxscore.studies.option_order.resampling import estimate
+from mlxscore.studies.option_order.rules import UNDETERMINED, Bin, Named, Rule
 
 ENDPOINTS = ("identity", "marginalised")
 
@@ -45,18 +47,6 @@ class Estimated:
         return [*leading, *estimate_rows(self.benchmark, self.clustered)]
 
 
-@dataclass(frozen=True)
-class Decision:
-    benchmark: str
-    rule: str
-    reads: tuple[Quantity, ...]
-    outcome: str
-    # By endpoint. Empty unless registered and complete; "published" only where there is one.
-    labels: Mapping[str, str]
-    clustered_labels: Mapping[str, str]
-    weak_cells: Sequence[Cell] = ()  # not above the floor under the marginalised endpoint
-
-
 def estimate_benchmark(design: Design, name: str, items: pl.DataFrame, paired: Paired) -> Estimated:
     wanted, sensitivity = quantities(design, name), {}
     if design.intervals.method != "cluster":
@@ -73,95 +63,137 @@ def estimate_benchmark(design: Design, name: str, items: pl.DataFrame, paired: P
     )
 
 
-def decide(design: Design, estimated: Estimated, registered: bool) -> list[Decision]:
-    return [
-        _decide(design, estimated, rule, reads, registered)
-        for rule, reads in _questions(design, estimated.quantities)
-    ]
-
-
-def _questions(
-    design: Design, found: Sequence[Quantity]
-) -> Iterator[tuple[str, tuple[Quantity, ...]]]:
+def decide(design: Design, estimated: Estimated, registered: bool) -> Iterator[Record]:
     """Each rule, for each model and cell that has the quantities that it reads."""
-    if not design.decides:
-        return
-    by_name = {(quantity.name, quantity.model): quantity for quantity in found}
-    for rule, names in rules.READS.items():
-        for model in design.models:
-            if rule == "floor":
-                for condition in design.condition_roles.values():
-                    yield rule, (accuracy(model, condition),)
-            elif all((name, model) in by_name for name in names):
-                yield rule, tuple(by_name[name, model] for name in names)
+    by_name = {(quantity.name, quantity.model): quantity for quantity in estimated.quantities}
+    for name, rule in design.used_rules.items() if design.decides else ():
+        about, *others = rule.reads
+        for subject in estimated.quantities:
+            if (
+                subject.name == about
+                and (about != "accuracy" or design.conditions[subject.condition].role)
+                and (not rule.roles or design.models[subject.model].role in rule.roles)
+                and (not rule.benchmarks or estimated.benchmark in rule.benchmarks)
+                and all((other, subject.model) in by_name for other in others)
+            ):
+                reads = [subject, *(by_name[other, subject.model] for other in others)]
+                yield Decision(design, estimated, name, rule, reads).record(registered)
 
 
-def _decide(
-    design: Design, estimated: Estimated, rule: str, reads: tuple[Quantity, ...], registered: bool
-) -> Decision:
-    def labels_by(estimates: Mapping[Key, Estimate]) -> dict[str, str]:
-        return {
-            endpoint: _label(design, estimated, rule, reads, estimates, endpoint)
-            for endpoint in (ENDPOINTS if estimates else ())
+@dataclass(frozen=True)
+class Decision:
+    design: Design
+    estimated: Estimated
+    name: str  # of the rule
+    rule: Rule
+    reads: Sequence[Quantity]  # the one that it is about first
+
+    def record(self, registered: bool) -> Record:
+        """As `results.json` gives it."""
+        estimated, subject = self.estimated, self.reads[0]
+        cell = [subject.model, subject.condition] if subject.name == "accuracy" else [subject.model]
+        estimates = {"published": estimated.published(subject)} | {
+            name: estimated.estimates.get(Key(subject, name)) for name in (*ENDPOINTS, "shift")
         }
+        record: Record = {
+            "name": "/".join([estimated.benchmark, self.name, *cell]),
+            "rule": self.name,
+            **quantity_record(estimated.benchmark, subject),
+            "outcome": "incomplete" if registered else "unregistered",
+            "labels": {},
+            "moved": False,
+            "clustered_labels": {},
+            "estimates": {key: estimate_record(found) for key, found in estimates.items() if found},
+            "question": self.rule.question,
+            "edge": wording.edge(self.rule, self._named),
+            "weak_cells": [],
+            **dict.fromkeys(("finding", "correction", "within_noise")),
+        }
+        if registered and all(estimated.whole(each, "marginalised") for each in self.reads):
+            record |= self._judged(record["edge"])
+        return record
 
-    if not registered:
-        return Decision(estimated.benchmark, rule, reads, "unregistered", {}, {})
-    if not all(estimated.whole(quantity, "marginalised") for quantity in reads):
-        return Decision(estimated.benchmark, rule, reads, "incomplete", {}, {})
-    labels = labels_by(estimated.estimates)
-    if published := _published_label(design, estimated, rule, reads):
-        labels["published"] = published
-    weak = [
-        cell
-        for cell in reads[0].cells
-        if _label(
-            design, estimated, "floor", [accuracy(*cell)], estimated.estimates, "marginalised"
-        )
-        != "above_floor"
-    ]
-    if published and published != labels["identity"]:
-        outcome = "not_reproduced"
-    elif weak:
-        outcome = "insufficient_signal"
-    else:
-        outcome = "holds" if labels["identity"] == labels["marginalised"] else "correction"
-    clustered = labels_by(estimated.clustered)
-    return Decision(estimated.benchmark, rule, reads, outcome, labels, clustered, weak)
+    def _judged(self, edge: str) -> Record:
+        given = {endpoint: self._apply(endpoint) for endpoint in ENDPOINTS}
+        labels = {endpoint: each.label for endpoint, each in given.items()}
+        findings = {e: wording.finding(self.design, given[e], self.reads[0]) for e in ENDPOINTS}
+        if published := self._published_label():
+            labels["published"] = published
+        moved, weak = labels["identity"] != labels["marginalised"], self._weak_cells()
+        if published and published != labels["identity"]:
+            outcome = "not_reproduced"
+        elif moved:
+            outcome = "correction"
+        elif (weak and self.rule.needs_signal) or labels["identity"] == UNDETERMINED:
+            outcome = "insufficient_signal"
+        else:
+            outcome = "holds"
+        clustered = self.estimated.clustered
+        judged = {
+            "outcome": outcome,
+            "labels": labels,
+            "moved": moved,
+            "clustered_labels": {
+                e: self._apply(e, clustered).label for e in ENDPOINTS if clustered
+            },
+            "weak_cells": weak,
+            "finding": findings["marginalised"],
+        }
+        if outcome != "correction":
+            return judged
+        found, noise = {e: self._under(e) for e in (*ENDPOINTS, "shift")}, self._within_noise()
+        text = wording.correction(self.estimated.benchmark, findings, found, edge, noise, weak)
+        return judged | {"correction": text, "within_noise": bool(noise)}
 
+    @property
+    def _named(self) -> Named:
+        chance = self.estimated.chance[self.reads[0].cells[0].condition]
+        return self.design.thresholds.named | {"chance": chance}
 
-def _label(
-    design: Design,
-    estimated: Estimated,
-    rule: str,
-    reads: Sequence[Quantity],
-    estimates: Mapping[Key, Estimate],
-    endpoint: str,
-) -> str:
-    values = [estimates[Key(quantity, endpoint)] for quantity in reads]
-    chance = estimated.chance[reads[0].cells[0].condition]
-    return rules.label(rule, values, design.thresholds, chance)
+    def _under(
+        self, endpoint: str, estimates: Mapping[Key, Estimate] | None = None
+    ) -> dict[str, Estimate]:
+        estimates = estimates or self.estimated.estimates
+        return {quantity.name: estimates[Key(quantity, endpoint)] for quantity in self.reads}
 
+    def _apply(self, endpoint: str, estimates: Mapping[Key, Estimate] | None = None) -> Bin:
+        return self.rule.apply(self._under(endpoint, estimates), self._named)
 
-def _published_label(
-    design: Design, estimated: Estimated, rule: str, reads: Sequence[Quantity]
-) -> str | None:
-    """The label that the design gives, else the one that published scores or figures imply."""
-    subject = reads[0]
-    for given in design.published.labels:
-        same = (given.benchmark, given.model, given.rule) == (
-            estimated.benchmark,
-            subject.model,
-            rule,
-        )
-        if same and (rule != "floor" or given.condition == subject.condition):
-            return given.label
-    known = {Key(q, "published"): found for q in reads if (found := estimated.published(q))}
-    if len(known) == len(reads):
-        implied = _label(design, estimated, rule, reads, known, "published")
-        return None if implied == rules.UNDETERMINED else implied
-    # Whoever published a recovery had found a gap to recover.
-    if rule == "assist" and (recovery := estimated.figures.get(subject)):
-        assert recovery.value is not None
-        return rules.recovery_label(recovery.value, design.thresholds)
-    return None
+    def _weak_cells(self) -> list[str]:
+        """Those that are not above the floor under the marginalised endpoint."""
+        if not (floor := self.design.used_rules.get("floor")):
+            return []
+        cells = dict.fromkeys(cell for quantity in self.reads for cell in quantity.cells)
+        floors = {c: replace(self, rule=floor, reads=[accuracy(*c)]) for c in cells}
+        return ["/".join(c) for c in cells if floors[c]._apply("marginalised").label != ABOVE_FLOOR]
+
+    def _within_noise(self) -> list[str]:
+        """The quantities that crossed an edge by a shift whose interval does not exclude 0."""
+        before, after = map(self._under, ENDPOINTS)
+        crossed = {
+            each.quantity
+            for each in self.rule.comparisons
+            if each.holds(before, self._named) != each.holds(after, self._named)
+        }
+        return [
+            name
+            for name, shift in self._under("shift").items()
+            if name in crossed and (shift.low or 0) <= 0 <= (shift.high or 0)
+        ]
+
+    def _published_label(self) -> str | None:
+        """The label that the design gives, else the one that published scores or figures imply."""
+        estimated, subject = self.estimated, self.reads[0]
+        for given in self.design.published.labels:
+            key = given.benchmark, given.model, given.rule
+            same_cell = subject.name != "accuracy" or given.condition == subject.condition
+            if key == (estimated.benchmark, subject.model, self.name) and same_cell:
+                return given.label
+        known = {each.name: found for each in self.reads if (found := estimated.published(each))}
+        for each in self.design.published.recoveries if subject.name == "assist_recovery" else ():
+            if (each.benchmark, each.model) == (estimated.benchmark, subject.model):
+                # Whoever published a recovery had found a gap to recover.
+                gap = Fraction(each.gap, each.n)
+                known.setdefault("gap", Estimate(each.n, gap, low=float(gap)))
+        implied = self.rule.apply(known, self._named).label
+        return implied if subject.name in known and implied != UNDETERMINED else None

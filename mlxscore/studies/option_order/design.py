@@ -1,37 +1,39 @@
-"""The study's design: a multiple-choice run with roles, thresholds and published results."""
+"""The study's design: a multiple-choice run with roles, rules and published results."""
 
+import tomllib
 from collections import Counter
 from collections.abc import Mapping
-from typing import Annotated, Literal, Self
+from importlib.resources import files
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    SerializationInfo,
+    field_serializer,
+    model_validator,
+)
 
 from mlxscore import plans
 from mlxscore.evals.choice import design as choice
 from mlxscore.evals.choice.design import require
 from mlxscore.plans import Location, ModelSpec, Section
-from mlxscore.studies.thresholds import Origin, Threshold
+from mlxscore.studies.option_order.coverage import coverage_fault
+from mlxscore.studies.option_order.rules import CONTRASTS, ModelRole, Rule
+from mlxscore.studies.thresholds import Threshold
+
+# The default rules and thresholds are those of the design that `init` writes.
+_SHIPPED = tomllib.loads((files("mlxscore") / "data/option-order/design.toml").read_text("utf-8"))
+_RULES = {name: Rule.model_validate(rule) for name, rule in _SHIPPED["rules"].items()}
+ABOVE_FLOOR = "above_floor"  # a cell with any other label of the rule `floor` is at chance level
+TRIAL_ITEMS = 12  # enough for an interval
 
 Edge = Threshold[Annotated[float, Field(ge=0, le=1)]]
-# The role of the model that a rule about a contrast is filed under.
-_SUBJECTS = dict.fromkeys(("narrowing", "target_access", "erosion"), "continued")
-_SUBJECTS["transplant"] = "transplanted"
-
-LABELS = {
-    "floor": ("floor", "above_floor"),
-    "gap_sign": ("positive", "reversed", "not_detected"),
-    "gap_size": ("small", "moderate", "large"),
-    "narrowing": ("narrows", "widens", "no_detected_change"),
-    "target_access": ("gain", "loss", "no_detected_gain"),
-    "erosion": ("no_narrowing", "mixed", "access", "erosion", "unattributed"),
-    "transplant": ("narrower", "wider", "no_detected_change"),
-    "scaffold": ("format_neutral", "format_sensitive"),
-    "assist": ("undefined", "comprehension_dominant", "mixed", "not_comprehension"),
-}
 
 
 class Model(ModelSpec):
-    role: Literal["base", "continued", "transplanted"] | None = None  # its place in the contrasts
+    role: ModelRole | None = None  # its place in the contrasts
 
 
 class Condition(choice.Condition):
@@ -46,35 +48,23 @@ class Intervals(plans.Intervals):
 
 
 class Thresholds(Section):
-    gap_moderate: Edge = Edge(value=0.05, origin="assumed")
-    gap_large: Edge = Edge(value=0.10, origin="assumed")
-    scaffold_sensitive: Edge = Edge(value=0.03, origin="stated")
-    assist_mixed: Edge = Edge(value=0.30, origin="assumed")
-    assist_dominant: Edge = Edge(value=0.70, origin="published")
-    kill_criterion: Edge = Edge(value=0.01, origin="stated")
+    gap_moderate: Edge = Edge(**_SHIPPED["thresholds"]["gap_moderate"])
+    gap_large: Edge = Edge(**_SHIPPED["thresholds"]["gap_large"])
+    scaffold_sensitive: Edge = Edge(**_SHIPPED["thresholds"]["scaffold_sensitive"])
+    assist_mixed: Edge = Edge(**_SHIPPED["thresholds"]["assist_mixed"])
+    assist_dominant: Edge = Edge(**_SHIPPED["thresholds"]["assist_dominant"])
+    kill_criterion: Edge = Edge(**_SHIPPED["thresholds"]["kill_criterion"])
+
+    @property
+    def named(self) -> dict[str, float]:
+        return {name: threshold.value for name, threshold in self}
 
     @model_validator(mode="after")
     def _edges_ascend(self) -> Self:
         for lower, upper in (("gap_moderate", "gap_large"), ("assist_mixed", "assist_dominant")):
-            if getattr(self, lower).value > getattr(self, upper).value:
+            if self.named[lower] > self.named[upper]:
                 raise ValueError(f"{lower} is above {upper}. Swap or correct them.")
         return self
-
-
-class Rules(Section):
-    """Where the form of each rule comes from."""
-
-    floor: Origin = "assumed"
-    gap_sign: Origin = "assumed"
-    gap_size: Origin = "assumed"
-    narrowing: Origin = "assumed"
-    target_access: Origin = "assumed"
-    erosion: Origin = "assumed"
-    transplant: Origin = "assumed"
-    scaffold: Origin = "published"
-    assist: Origin = "assumed"
-    intervals: Origin = "assumed"
-    prompts: Origin = "assumed"
 
 
 class Figure(Section):
@@ -116,19 +106,15 @@ class Recovery(Figure):
 
 class Label(Figure):
     rule: str
-    condition: str | None = None  # for the floor rule, which is about one cell
+    condition: str | None = None  # for a rule about one cell's accuracy
     label: str
 
-    @model_validator(mode="after")
-    def _is_a_label(self) -> Self:
-        if self.rule not in LABELS:
-            raise ValueError(f"There is no rule {self.rule!r}. Use one of: {', '.join(LABELS)}.")
-        if self.label not in LABELS[self.rule]:
-            raise ValueError(
-                f"{self.rule} has no label {self.label!r}. "
-                f"Use one of: {', '.join(LABELS[self.rule])}."
-            )
-        return self
+
+class Discordant(Figure):
+    """Files with the ids of the pairs that were patched."""
+
+    forward: Location
+    reverse: Location | None = None
 
 
 class Published(Section):
@@ -137,6 +123,7 @@ class Published(Section):
     counts: tuple[Counts, ...] = ()
     recoveries: tuple[Recovery, ...] = ()
     labels: tuple[Label, ...] = ()
+    discordant: tuple[Discordant, ...] = ()
     scores: tuple[Location, ...] = ()  # files of score rows
     tags: dict[str, str] = Field(default={})  # a row's `tag` to its model, where the names differ
 
@@ -149,7 +136,7 @@ class Design(choice.Design):
     fillers: tuple[str, ...] = ("N/A", "", "[MASK]")
     intervals: Intervals = Intervals()
     thresholds: Thresholds = Thresholds()
-    rules: Rules = Rules()
+    rules: dict[str, Rule] = Field(default={})  # as written: see `all_rules`
     published: Published = Published()
 
     @property
@@ -165,24 +152,89 @@ class Design(choice.Design):
         """Decisions are about roles, so a design without any gives estimates alone."""
         return bool(self.condition_roles)
 
+    @property
+    def all_rules(self) -> dict[str, Rule]:
+        """The shipped ones as amended or replaced, then the design's own."""
+        rules = dict(_RULES)
+        for name, rule in self.rules.items():
+            under = Rule(origin="assumed") if rule.labels else _RULES[name]
+            changes = {key: getattr(rule, key) for key in rule.model_dump(exclude_defaults=True)}
+            rules[name] = under.model_copy(update=changes)
+        return rules
+
+    @property
+    def used_rules(self) -> dict[str, Rule]:
+        """`intervals` and `prompts` have an origin, but no labels."""
+        return {name: rule for name, rule in self.all_rules.items() if rule.used and rule.labels}
+
     def must_pair(self, benchmark: str) -> bool:
         return self.decides or super().must_pair(benchmark)
 
+    def trial(self) -> "Design":
+        """Its first model on a few items, without what holds only for the whole."""
+        fields = self.model_dump(exclude={"published"})
+        for benchmark in fields["benchmarks"].values():
+            limit = min(benchmark["limit"] or TRIAL_ITEMS, TRIAL_ITEMS)
+            benchmark |= {"limit": limit, "expected_count": None}
+        first = next(iter(self.models))
+        caveat = f"A trial of {first} on at most {TRIAL_ITEMS} items of each benchmark."
+        fields |= {
+            "models": {first: fields["models"][first]},
+            "caveat": f"{caveat} {self.caveat}".strip(),
+        }
+        return self.model_validate(fields)
+
+    @field_serializer("rules")
+    def _dump_rules(self, written: dict[str, Rule], info: SerializationInfo) -> dict[str, Any]:
+        """A run and a lock hold every rule in full. A lock of format 1 hashed them as written."""
+        return {
+            name: rule.origin if rule.model_fields_set == {"origin"} else rule
+            for name, rule in (written if info.exclude_unset else self.all_rules).items()
+        }
+
+    @model_validator(mode="after")
+    def _rules_are_usable(self) -> Self:
+        for name in (name for name, rule in self.rules.items() if not rule.labels):
+            require("An entry of rules without `labels`", "rule", name, _RULES)
+        for name, rule in self.used_rules.items():
+            where, thresholds = f"rules.{name}", self.thresholds.named
+            for benchmark in rule.benchmarks:
+                require(where, "benchmark", benchmark, self.benchmarks)
+            for edge in (each.edge for each in rule.comparisons if each.edge.isidentifier()):
+                require(where, "threshold", edge, [*thresholds, "chance"])
+            if not rule.comparisons:
+                raise ValueError(f"{where} has no condition. Give its labels a `when`.")
+            if "accuracy" in rule.reads[1:]:
+                raise ValueError(f'{where} reads the accuracy of a cell. Set about = "accuracy".')
+            labels = [each.label for each in rule.labels]
+            if name == "floor" and (rule.reads != ["accuracy"] or ABOVE_FLOOR not in labels):
+                raise ValueError(f"{where} must read accuracy alone, and give {ABOVE_FLOOR!r}.")
+            # Two equal thresholds may leave a shipped label out.
+            is_shipped = name in _RULES and rule.labels == _RULES[name].labels
+            if not is_shipped and (fault := coverage_fault(rule, thresholds)):
+                raise ValueError(f"{where} {fault}")
+        return self
+
     @model_validator(mode="after")
     def _published_names_exist(self) -> Self:
-        for model in self.published.tags.values():
+        published, rules = self.published, self.used_rules
+        for model in published.tags.values():
             require("published.tags", "model", model, self.models)
-        for figure in (*self.published.counts, *self.published.recoveries, *self.published.labels):
+        figures = *published.counts, *published.recoveries, *published.labels, *published.discordant
+        for figure in figures:
             require("published", "model", figure.model, self.models)
             require("published", "benchmark", figure.benchmark, self.benchmarks)
-        for given in self.published.labels:
-            if given.rule == "floor":
-                where, cells = "A published floor label", self.condition_roles.values()
-                require(where, "condition", given.condition or "", cells)
-            if (role := _SUBJECTS.get(given.rule)) and self.model_roles.get(role) != given.model:
+        for given in published.labels:
+            require("published.labels", "rule", given.rule, rules)
+            where, rule = f"A published {given.rule} label", rules[given.rule]
+            require(where, "label", given.label, [each.label for each in rule.labels])
+            if rule.reads[0] == "accuracy":
+                require(where, "condition", given.condition or "", self.condition_roles.values())
+            roles = CONTRASTS.get(rule.reads[0].partition("_")[0])
+            if roles and self.model_roles.get(roles[0]) != given.model:
                 raise ValueError(
-                    f"A published {given.rule} label names the model {given.model!r}. "
-                    f"Name the model whose role is {role!r}."
+                    f"{where} names the model {given.model!r}. "
+                    f"Name the model whose role is {roles[0]!r}."
                 )
         return self
 

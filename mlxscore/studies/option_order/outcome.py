@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from mlxscore.evals.choice.estimates import Estimate, Key
+from mlxscore.evals.choice.estimates import Key
 from mlxscore.evals.choice.outputs import Record, estimate_record, quantity_record
 from mlxscore.studies.option_order import wording
-from mlxscore.studies.option_order.decisions import ENDPOINTS, Decision, Estimated, decide
-from mlxscore.studies.option_order.design import LABELS, Design
+from mlxscore.studies.option_order.decisions import Estimated, decide
+from mlxscore.studies.option_order.design import Design
+from mlxscore.studies.option_order.rules import CONTRASTS, Rule
 
-# The study takes the first that any decision has. A correction outranks weak cells elsewhere.
+# The study takes the first that any decision has.
 OUTCOMES = (
     "unregistered",
     "incomplete",
@@ -19,25 +20,17 @@ OUTCOMES = (
     "insufficient_signal",
     "holds",
 )
-_THRESHOLDS = {
-    "gap_size": ("gap_moderate", "gap_large"),
-    "scaffold": ("scaffold_sensitive",),
-    "assist": ("assist_mixed", "assist_dominant"),
-}
 
 
 def verdict(design: Design, benchmarks: Sequence[Estimated], registered: bool) -> Record:
-    decisions = [
-        _describe(design, estimated, decision)
-        for estimated in benchmarks
-        for decision in decide(design, estimated, registered)
-    ]
+    decisions = [d for estimated in benchmarks for d in decide(design, estimated, registered)]
     by_outcome = {
         outcome: [decision["name"] for decision in decisions if decision["outcome"] == outcome]
         for outcome in OUTCOMES
     }
     outcome = next((each for each in OUTCOMES if by_outcome[each]), None)
-    rules = list(dict.fromkeys(decision["rule"] for decision in decisions))
+    used = design.used_rules
+    rules = {decision["rule"]: used[decision["rule"]] for decision in decisions}
     met, largest_shift = _kill_criterion(design, benchmarks)
     return {
         "outcome": outcome if registered else "unregistered",
@@ -48,8 +41,8 @@ def verdict(design: Design, benchmarks: Sequence[Estimated], registered: bool) -
             "models": list(design.models),
             "benchmarks": list(design.benchmarks),
             "conditions": list(design.conditions),
-            "rules": rules,
-            "rules_left_out": [rule for rule in LABELS if rule not in rules],
+            "rules": list(rules),
+            "rules_left_out": [rule for rule in used if rule not in rules],
         },
         "decisions_by_outcome": by_outcome,
         "decisions_without_published_label": [
@@ -58,6 +51,7 @@ def verdict(design: Design, benchmarks: Sequence[Estimated], registered: bool) -
             if decision["labels"] and "published" not in decision["labels"]
         ],
         "assumptions": _assumptions(design, rules) if rules else [],
+        "edges": _edges(design, rules),
         "decisions": decisions,
     }
 
@@ -71,34 +65,23 @@ def decisions_table(decisions: Sequence[Record]) -> pl.DataFrame:
             | {f"{e}_estimate": each["estimates"].get(e, {}).get("estimate") for e in endpoints}
             | {f"{e}_clustered_label": each["clustered_labels"].get(e) for e in endpoints[1:]}
             | {"edge": each["edge"], "correction": each["correction"]}
+            | {
+                f"shift_{name}": each["estimates"].get("shift", {}).get(name)
+                for name in ("estimate", "low", "high")
+            }
+            | {"within_noise": each["within_noise"]}
             for each in decisions
         ],
         infer_schema_length=None,
     )
 
 
-def _describe(design: Design, estimated: Estimated, decision: Decision) -> Record:
-    subject = decision.reads[0]
-    estimates: Mapping[str, Estimate | None] = {
-        "published": estimated.published(subject),
-        **{endpoint: estimated.estimates.get(Key(subject, endpoint)) for endpoint in ENDPOINTS},
-    }
-    cell = [subject.model, subject.condition] if decision.rule == "floor" else [subject.model]
-    corrected = decision.outcome == "correction"
-    return {
-        "name": "/".join([decision.benchmark, decision.rule, *cell]),
-        "rule": decision.rule,
-        **quantity_record(decision.benchmark, subject),
-        "outcome": decision.outcome,
-        "labels": dict(decision.labels),
-        "moved": decision.labels.get("identity") != decision.labels.get("marginalised"),
-        "clustered_labels": dict(decision.clustered_labels),
-        "estimates": {key: estimate_record(found) for key, found in estimates.items() if found},
-        "edge": wording.edge(design, decision.rule),
-        "weak_cells": [f"{model}/{condition}" for model, condition in decision.weak_cells],
-        "finding": wording.finding(design, decision, "marginalised") if decision.labels else None,
-        "correction": wording.correction(design, estimated, decision) if corrected else None,
-    }
+def _edges(design: Design, rules: Mapping[str, Rule]) -> dict[str, list[float]]:
+    """By quantity, the values at which a label changes."""
+    edges: dict[str, set[float]] = {}
+    for each in (c for rule in rules.values() for c in rule.comparisons if c.edge != "chance"):
+        edges.setdefault(each.quantity, set()).add(each.edge_in(design.thresholds.named))
+    return {quantity: sorted(values) for quantity, values in edges.items()}
 
 
 def _kill_criterion(
@@ -123,22 +106,22 @@ def _kill_criterion(
     return (size <= design.thresholds.kill_criterion.exact if complete else None), largest
 
 
-def _assumptions(design: Design, rules: Sequence[str]) -> list[Record]:
+def _assumptions(design: Design, rules: Mapping[str, Rule]) -> list[Record]:
     """The assumed rules and thresholds that these rules' decisions rest on."""
-    origins, thresholds = dict(design.rules), dict(design.thresholds)
-    settings = {rule: wording.edge(design, rule) for rule in rules}
+    comparisons = [each for rule in rules.values() for each in rule.comparisons]
+    settings = {name: wording.edge(rule, design.thresholds.named) for name, rule in rules.items()}
     if design.intervals.method == "cluster":
         settings["intervals"] = "clustered by passage"
-    elif {"narrowing", "target_access", "transplant"} & set(rules):
+    elif any(each.quantity.startswith(tuple(CONTRASTS)) for each in comparisons):
         settings["intervals"] = f"for contrasts, {design.intervals.pair_draws:,} draws of pairs"
     settings["prompts"] = f"the design's templates, with the {design.continuation} continuation"
-    used = [name for rule in rules for name in _THRESHOLDS.get(rule, ())] + ["kill_criterion"]
+    used = {"kill_criterion", *(each.edge for each in comparisons)}
     return [
-        {"key": f"thresholds.{name}", "value": f"{thresholds[name].value:g}"}
-        for name in used
-        if thresholds[name].origin == "assumed"
+        {"key": f"thresholds.{name}", "value": f"{threshold.value:g}"}
+        for name, threshold in design.thresholds
+        if name in used and threshold.origin == "assumed"
     ] + [
         {"key": f"rules.{name}", "value": setting}
         for name, setting in settings.items()
-        if origins[name] == "assumed"
+        if design.all_rules[name].origin == "assumed"
     ]

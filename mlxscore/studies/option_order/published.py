@@ -13,6 +13,7 @@ from mlxscore.items import Table, read_table
 from mlxscore.plans import Input, Plan
 from mlxscore.storage import json_digest
 from mlxscore.studies.option_order.design import Design
+from mlxscore.studies.option_order.patched import read_patched
 
 # "published": others' identity-order scores, one row per cell and item. Absent if there are none.
 PUBLISHED = schema(ITEM, gold=pl.Int32, predicted=pl.Int32, logprobs=pl.List(pl.Float64))
@@ -27,17 +28,16 @@ _KINDS = {
 
 
 def plan(design: Design, root: Path) -> Plan:
-    """The evaluation's plan, and the published rows."""
+    """The evaluation's plan, with the published rows and the ids that were patched."""
     general, (rows, notes) = CHOICE.plan(design, root), read_published(design, root)
-    if rows.is_empty():
-        return general
+    tables = {"published": rows, "patched": read_patched(design, root, general.tables)}
+    tables = {name: table for name, table in tables.items() if table.height}
+    roles = {"published": "published scores", "patched": "published discordant pairs"}
+    inputs = [Input(roles[n], roles[n], json_digest(table.rows())) for n, table in tables.items()]
     return replace(
         general,
-        inputs=[
-            *general.inputs,
-            Input("published scores", "published scores", json_digest(rows.rows())),
-        ],
-        tables={**general.tables, "published": rows},
+        inputs=[*general.inputs, *inputs],
+        tables={**general.tables, **tables},
         notes=[*general.notes, *notes],
     )
 

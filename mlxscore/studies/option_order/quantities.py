@@ -4,9 +4,7 @@ from dataclasses import dataclass, field
 
 from mlxscore.evals.choice.estimates import Quantity, accuracies, accuracy, gaps
 from mlxscore.studies.option_order.design import Design
-
-# A contrast's name, and the roles of the later and the earlier model.
-CONTRASTS = {"pretraining": ("continued", "base"), "transplant": ("transplanted", "continued")}
+from mlxscore.studies.option_order.rules import CONTRASTS
 
 
 @dataclass(frozen=True)

@@ -1,86 +1,127 @@
-"""The rules that turn estimates into labels. Each serves both endpoints; the first match wins."""
+"""A rule is data: an ordered list of labels, each with conditions. The first match wins."""
 
-from collections.abc import Sequence
-from fractions import Fraction
+import operator
+import re
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple, Self
+
+from pydantic import Field, field_validator, model_validator
 
 from mlxscore.evals.choice.estimates import Estimate
-from mlxscore.studies.option_order.design import Thresholds
+from mlxscore.plans import Section
+from mlxscore.studies.thresholds import Origin
 
-UNDETERMINED = "undetermined"  # the rule needs an interval, and there is none
+UNDETERMINED = "undetermined"  # the rule needs a figure, such as an interval, and there is none
 
-# The quantities that each rule reads. The first is the one that it is about.
-READS = {
-    "floor": ("accuracy",),
-    "gap_sign": ("gap",),
-    "gap_size": ("gap",),
-    "narrowing": ("pretraining_gap",),
-    "target_access": ("pretraining_target",),
-    "erosion": ("pretraining_gap", "pretraining_target", "pretraining_source"),
-    "transplant": ("transplant_gap",),
-    "scaffold": ("scaffold_change",),
-    "assist": ("assist_recovery", "gap"),
-}
+ModelRole = Literal["base", "continued", "transplanted"]
+# A contrast's name, and the roles of the later and the earlier model.
+CONTRASTS = {"pretraining": ("continued", "base"), "transplant": ("transplanted", "continued")}
+QUANTITIES = (
+    *("accuracy", "gap", "scaffold_change", "assist_gain", "assist_recovery"),
+    *(f"{contrast}_{part}" for contrast in CONTRASTS for part in ("gap", "source", "target")),
+)
+PLACEHOLDER = re.compile(r"\{(.*?)\}")
+_PLACEHOLDERS = ("model", "earlier", "condition", "source", "target")
+_SIGNS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_COMPARISON = re.compile(r"(\w+)(?:\.(low|high))?\s*([<>]=?)\s*([-+]?\d*\.?\d+|[a-z_]+)")
 
-# Rules that ask whether the interval lies above zero, below it, or neither.
-_BY_SIGN = {
-    "gap_sign": ("positive", "reversed", "not_detected"),
-    "narrowing": ("widens", "narrows", "no_detected_change"),
-    "target_access": ("gain", "loss", "no_detected_gain"),
-    "transplant": ("wider", "narrower", "no_detected_change"),
-}
+Named = Mapping[str, float]  # the edges that have names: the design's thresholds, and `chance`
 
 
-def label(rule: str, estimates: Sequence[Estimate], thresholds: Thresholds, chance: float) -> str:
-    """Apply a rule to estimates of the quantities that it reads."""
-    first = estimates[0]
-    if rule in _BY_SIGN:
-        return _by_sign(rule, first)
-    if rule == "floor":
-        if first.low is None:
-            return UNDETERMINED
-        return "floor" if first.low <= chance else "above_floor"
-    if rule == "erosion":
-        return _erosion(*estimates)
-    if rule == "assist":
-        return _assist(first, estimates[1], thresholds)
-    assert first.value is not None
-    if rule == "scaffold":
-        neutral = first.value < thresholds.scaffold_sensitive.exact
-        return "format_neutral" if neutral else "format_sensitive"
-    if first.value < thresholds.gap_moderate.exact:
-        return "small"
-    return "moderate" if first.value < thresholds.gap_large.exact else "large"
+class Comparison(NamedTuple):
+    """One condition, such as `gap.low > 0`."""
+
+    quantity: str
+    figure: str  # of its estimate: "value", "low" or "high"
+    sign: str
+    edge: str  # a number, or the name of one
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        if not (found := _COMPARISON.fullmatch(text.strip())):
+            raise ValueError(
+                f"{text.strip()!r} is no condition. Write a quantity, or its .low or .high, then "
+                '<, <=, > or >=, then an edge, as in "gap.low > 0 and gap < 0.05". For "or", '
+                "list the label twice."
+            )
+        return cls(found[1], found[2] or "value", found[3], found[4])
+
+    def edge_in(self, named: Named) -> float:
+        return named[self.edge] if self.edge.isidentifier() else float(self.edge)
+
+    def holds_at(self, figure: float, named: Named) -> bool:
+        return bool(_SIGNS[self.sign](figure, self.edge_in(named)))
+
+    def holds(self, estimates: Mapping[str, Estimate], named: Named) -> bool | None:
+        """None if the figure is missing. A count is rounded once, so 18 of 600 is on 0.03."""
+        figure = getattr(estimates.get(self.quantity), self.figure, None)
+        return None if figure is None else self.holds_at(float(figure), named)
 
 
-def recovery_label(recovery: Fraction, thresholds: Thresholds) -> str:
-    """The assist rule, once there is a gap to recover."""
-    if recovery >= thresholds.assist_dominant.exact:
-        return "comprehension_dominant"
-    return "mixed" if recovery > thresholds.assist_mixed.exact else "not_comprehension"
+class Bin(Section):
+    label: str = Field(min_length=1)
+    when: str = ""  # conditions joined by "and"; with none, it takes every case that is left
+    finding: str = ""  # what the report says of a model with this label
+
+    @property
+    def comparisons(self) -> list[Comparison]:
+        return [Comparison.parse(part) for part in re.split(r"\band\b", self.when) if self.when]
+
+    @model_validator(mode="after")
+    def _is_readable(self) -> Self:
+        for each in self.comparisons:
+            _require_among(each.quantity, QUANTITIES, "quantity")
+            is_bounded = each.quantity != "assist_recovery" and not each.edge.isidentifier()
+            if is_bounded and abs(float(each.edge)) > 1:
+                raise ValueError(f"{each.edge} is out of range. Write a fraction: a point is 0.01.")
+        for name in PLACEHOLDER.findall(self.finding):
+            _require_among(name, _PLACEHOLDERS, "placeholder")
+        return self
 
 
-def _by_sign(rule: str, estimate: Estimate) -> str:
-    above, below, neither = _BY_SIGN[rule]
-    if estimate.low is None or estimate.high is None:
-        return UNDETERMINED
-    if estimate.low > 0:
-        return above
-    return below if estimate.high < 0 else neither
+class Rule(Section):
+    """Without `labels`, it amends the shipped rule of its name."""
+
+    origin: Origin | None = None
+    question: str = ""
+    about: str | None = None  # the quantity shown with its label; by default the first named
+    labels: tuple[Bin, ...] = Field(default=(), max_length=30)
+    used: bool = True
+    roles: tuple[ModelRole, ...] = ()  # of the models that it is applied to; by default all
+    benchmarks: tuple[str, ...] = ()  # likewise
+    needs_signal: bool = True  # it cannot hold on a cell that is at chance level
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_origin(cls, given: Any) -> Any:
+        return {"origin": given} if isinstance(given, str) else given
+
+    @field_validator("about")
+    @classmethod
+    def _is_a_quantity(cls, name: str | None) -> str | None:
+        _require_among(name or "gap", QUANTITIES, "quantity")
+        return name
+
+    @property
+    def comparisons(self) -> list[Comparison]:
+        return [comparison for each in self.labels for comparison in each.comparisons]
+
+    @property
+    def reads(self) -> list[str]:
+        """Its quantities, the one that it is about first."""
+        names = [self.about, *(each.quantity for each in self.comparisons)]
+        return [name for name in dict.fromkeys(names) if name]
+
+    def apply(self, estimates: Mapping[str, Estimate], named: Named) -> Bin:
+        for each in self.labels:
+            met = [comparison.holds(estimates, named) for comparison in each.comparisons]
+            if all(met):
+                return each
+            if False not in met:
+                break
+        return Bin(label=UNDETERMINED, finding="an interval or estimate that is needed is missing")
 
 
-def _erosion(gap: Estimate, target: Estimate, source: Estimate) -> str:
-    if gap.high is None or target.low is None or source.high is None:
-        return UNDETERMINED
-    if gap.high >= 0:
-        return "no_narrowing"
-    if target.low > 0:
-        return "mixed" if source.high < 0 else "access"
-    return "erosion" if source.high < 0 else "unattributed"
-
-
-def _assist(recovery: Estimate, gap: Estimate, thresholds: Thresholds) -> str:
-    if gap.low is None:
-        return UNDETERMINED
-    if gap.low <= 0 or recovery.value is None:
-        return "undefined"
-    return recovery_label(recovery.value, thresholds)
+def _require_among(name: str, known: tuple[str, ...], kind: str) -> None:
+    if name not in known:
+        raise ValueError(f"There is no {kind} {name!r}. Use one of: {', '.join(known)}.")

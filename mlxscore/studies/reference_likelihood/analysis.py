@@ -1,13 +1,14 @@
 """From the scores of every run to the checks and the verdict on H1."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any
 
 import polars as pl
 
 from mlxscore.errors import MlxscoreError
-from mlxscore.evals.likelihood.metrics import METRICS
+from mlxscore.evals.likelihood.matching import OLD_RULE, follows_old_rule
 from mlxscore.plans import Analysis, Evidence
 from mlxscore.studies.reference_likelihood.anchor import registered_sesoi
 from mlxscore.studies.reference_likelihood.checks import arm_means, checks, gate, own_minus_sibling
@@ -20,6 +21,7 @@ from mlxscore.studies.reference_likelihood.hypothesis import (
     read_h1,
 )
 from mlxscore.studies.reference_likelihood.scores import (
+    METRICS,
     PRIMARY,
     SECONDARY,
     SENSITIVITY,
@@ -27,15 +29,11 @@ from mlxscore.studies.reference_likelihood.scores import (
     scored_runs,
 )
 
-# The study's verdict on a metric is the first of these that any organization has.
-VERDICTS = (
-    UNREGISTERED,
-    "incomplete",
-    "not_read",
-    "refused",
-    "inconclusive",
-    "bounded",
-    "supported",
+# Where an organization has no verdict, the study takes the first of these reasons that any has.
+NO_VERDICT = (UNREGISTERED, "incomplete", "not_read", "refused")
+OLD_SESOI = (
+    "The committed SESOI stands, though it rests on exact match by an earlier rule. To replace it, "
+    "delete sesoi.json, run `mlxscore sesoi` and commit the new one."
 )
 
 
@@ -47,7 +45,7 @@ def analyze(design: Design, evidence: Evidence) -> Analysis:
         name: checks([run for run in summaries if run["organization"] == name], fraction)
         for name in design.organizations
     }
-    margins, reasons = _margins(design, runs, evidence.registered, evidence.sesoi)
+    margins, reasons, warnings = _margins(design, runs, evidence)
     halt = _halt(runs, checked)
 
     def read(organization: str, metric: str) -> Reading:
@@ -61,8 +59,7 @@ def analyze(design: Design, evidence: Evidence) -> Analysis:
     readings = [read(name, metric) for metric in (PRIMARY, SECONDARY) for name in checked]
     readings += [_sensitivity(design, runs, each) for each in readings if each.metric == PRIMARY]
     verdicts = {
-        metric: min((r.verdict for r in readings if r.metric == metric), key=VERDICTS.index)
-        for metric in METRICS
+        metric: _overall({r.verdict for r in readings if r.metric == metric}) for metric in METRICS
     }
     h1 = [asdict(reading) for reading in readings]
     results = {
@@ -77,8 +74,15 @@ def analyze(design: Design, evidence: Evidence) -> Analysis:
         "runs": summaries,
         "unfinished_runs": [run.name for run in runs if not run.complete],
         "thresholds": design.thresholds.model_dump(),
+        "warnings": [OLD_RULE] if follows_old_rule(evidence.tables) else warnings,
     }
     return Analysis(results, tables | {"h1": pl.DataFrame(h1, strict=False)})
+
+
+def _overall(verdicts: set[str]) -> str:
+    """The study is supported, or bounded, only if every organization is."""
+    shared = min(verdicts) if len(verdicts) == 1 else "inconclusive"
+    return next((each for each in NO_VERDICT if each in verdicts), shared)
 
 
 def _of(organization: str, runs: Sequence[ScoredRun]) -> list[ScoredRun]:
@@ -112,16 +116,19 @@ def _gates(
 
 
 def _margins(
-    design: Design, runs: Sequence[ScoredRun], registered: bool, committed: Mapping[str, Any] | None
-) -> tuple[dict[str, float], dict[str, str]]:
-    """The SESOI of each metric that has one, and for the others the reason."""
-    if not registered:
-        return {}, dict.fromkeys(METRICS, "The design was not registered before scoring.")
+    design: Design, runs: Sequence[ScoredRun], evidence: Evidence
+) -> tuple[dict[str, float], dict[str, str], list[str]]:
+    """The SESOI of each metric that has one, for the others the reason, and any warning."""
+    if not evidence.registered:
+        return {}, dict.fromkeys(METRICS, "The design was not registered before scoring."), []
     margins = {SECONDARY: design.thresholds.exact_match_sesoi.value}
     try:
-        return margins | {PRIMARY: registered_sesoi(design, runs, committed)}, {}
+        return margins | {PRIMARY: registered_sesoi(design, runs, evidence.sesoi)}, {}, []
     except MlxscoreError as refusal:
-        return margins, {PRIMARY: str(refusal)}
+        with suppress(MlxscoreError):  # version 1 computed it from the matches that it stored
+            sesoi = registered_sesoi(design, scored_runs(evidence, as_stored=True), evidence.sesoi)
+            return margins | {PRIMARY: sesoi}, {}, [OLD_SESOI]
+        return margins, {PRIMARY: str(refusal)}, []
 
 
 def _halt(runs: Sequence[ScoredRun], checked: Mapping[str, Any]) -> tuple[str, str] | None:

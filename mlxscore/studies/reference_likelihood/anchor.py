@@ -11,7 +11,6 @@ from statistics import fmean
 from typing import Any
 
 from mlxscore.errors import MlxscoreError
-from mlxscore.evals.likelihood.plan import frame_digest
 from mlxscore.plans import Evidence
 from mlxscore.storage import require_known_format
 from mlxscore.studies.reference_likelihood.design import Design
@@ -22,6 +21,7 @@ from mlxscore.studies.reference_likelihood.scores import (
     SECONDARY,
     ScoredRun,
     scored_runs,
+    scores_digest,
 )
 
 FORMAT = 1
@@ -80,5 +80,5 @@ def _anchor(design: Design, runs: Sequence[ScoredRun]) -> dict[str, Any]:
         "exact_match_sesoi": anchor,
         "adapter_minus_base": gains,
         "arms": len(arms),
-        "inputs": {run.name: frame_digest(run.scores.filter(IS_BASE | IS_OWN)) for run in runs},
+        "inputs": {run.name: scores_digest(run.scores.filter(IS_BASE | IS_OWN)) for run in runs},
     }

@@ -5,9 +5,16 @@ from typing import Any
 
 import polars as pl
 
-from mlxscore.evals.likelihood.metrics import BASE, METRICS
+from mlxscore.evals.likelihood.matching import RAW
+from mlxscore.evals.likelihood.metrics import BASE
 from mlxscore.stats.means import clustered_means
-from mlxscore.studies.reference_likelihood.scores import IS_SIBLING, PRIMARY, SECONDARY, ScoredRun
+from mlxscore.studies.reference_likelihood.scores import (
+    IS_SIBLING,
+    METRICS,
+    PRIMARY,
+    SECONDARY,
+    ScoredRun,
+)
 
 GATE = ("fail", "mixed", "pass")  # by the number of halves whose binding interval is above 0
 
@@ -40,9 +47,9 @@ def arm_means(run: ScoredRun) -> pl.DataFrame:
     """Each arm on each half. One that matches no reference, or all of them, is degenerate."""
     means = pl.DataFrame(
         {"arm": arm, "half": half, "n": rows.height}
-        | {metric: float(rows[metric].to_numpy().mean()) for metric in METRICS}
+        | {metric: float(rows[metric].to_numpy().mean()) for metric in (*METRICS, RAW)}
         for (half, arm), rows in run.scores.group_by("half", "arm", maintain_order=True)
-    )
+    ).fill_nan(None)
     # A plant rewrites the references in a way that the base model never learnt.
     is_exempt = (pl.col("arm") == BASE) & (run.planted > 0)
     return means.with_columns(degenerate=pl.col(SECONDARY).is_in([0.0, 1.0]) & ~is_exempt)

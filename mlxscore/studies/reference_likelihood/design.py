@@ -45,6 +45,7 @@ class Run(Section):
     # The share of examples with a planted convention. A result file records its own.
     planted: float | None = Field(default=None, ge=0, le=1)
     results: Location | None = None
+    exact_matches: Location | None = None  # a result file, in place of generating for `a` and `b`
     a: Half | None = None
     b: Half | None = None
 
@@ -54,8 +55,11 @@ class Run(Section):
 
     @model_validator(mode="after")
     def _is_usable(self) -> Self:
-        if len(self.halves) != (0 if self.results else 2):
-            raise ValueError(f"Give run {self.name!r} either `results`, or both `a` and `b`.")
+        if len(self.halves) != (0 if self.results else 2) or (self.results and self.exact_matches):
+            raise ValueError(
+                f"Give run {self.name!r} either `results`, or both `a` and `b`. With those, "
+                "`exact_matches` may name a result file to take only the exact matches from."
+            )
         if self.pilot and (self.planted or self.window == "test"):
             raise ValueError(
                 f"Run {self.name!r} cannot be a pilot: pilots are unplanted development runs. "
@@ -78,6 +82,8 @@ class Design(plans.Design):
     chat: bool = True
     end_of_turn: bool = True
     generate_tokens: PositiveInt = 256
+    # How many H1 reads in a design without test runs. With "all", K only sizes the test.
+    development_runs: Literal["first_k", "all"] = "first_k"
     columns: dict[str, str] = Field(default={})  # a field, such as `prompt`, to its column
     runs: tuple[Run, ...] = Field(min_length=1)  # in registered order
     intervals: Intervals = Intervals()  # a result file's own `bootstrap_seed` seeds its gate

@@ -37,6 +37,7 @@ class Reading:
     n: int | None = None
     examples_lost: int | None = None
     reason: str | None = None  # why there is no verdict
+    runs: int | None = None  # that the estimate is on
 
 
 def level(design: Design) -> float:
@@ -44,7 +45,7 @@ def level(design: Design) -> float:
 
 
 def read_h1(design: Design, runs: Sequence[ScoredRun], blank: Reading, margin: float) -> Reading:
-    """Size K on the pilots among `runs`, and decide on the first K of the design's window."""
+    """Size K on the pilots among `runs`, and decide on the runs of the design's window."""
     reading = replace(blank, margin=margin, k=None)
     try:
         reading = _sized(design, [run for run in runs if run.pilot], reading, margin)
@@ -78,8 +79,11 @@ def _sized(design: Design, pilots: Sequence[ScoredRun], reading: Reading, xi: fl
 
 
 def estimated(design: Design, runs: Sequence[ScoredRun], reading: Reading, k: int) -> Reading:
-    """The mean effect of the first `k` runs, on the examples that they share."""
-    first = [run for run in runs if run.window == design.window and not run.planted][:k]
+    """The mean effect of the first `k` runs, or of all, on the examples that they share."""
+    first = [run for run in runs if run.window == design.window and not run.planted]
+    if (design.window, design.development_runs) == ("development", "all"):
+        k = len(first)
+    first = first[:k]
     if len(first) < k:
         raise MlxscoreError(
             f"K is {k} on {reading.metric}, and {reading.organization} has {len(first)} unplanted "
@@ -117,4 +121,5 @@ def estimated(design: Design, runs: Sequence[ScoredRun], reading: Reading, k: in
     )
     low, high = percentile_interval(drawn, level(design))
     estimate = float(np.mean(sums.sum(axis=0) / sizes.sum(axis=0)))
-    return replace(reading, estimate=estimate, low=low, high=high, n=n, examples_lost=total - n)
+    reading = replace(reading, runs=k, n=n, examples_lost=total - n)
+    return replace(reading, estimate=estimate, low=low, high=high)

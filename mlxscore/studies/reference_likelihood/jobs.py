@@ -1,11 +1,13 @@
 """From a design to what must be scored or imported. All that can be refused is refused here."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
 import polars as pl
 
 from mlxscore.errors import MlxscoreError
+from mlxscore.evals.likelihood.matching import RAW, unmatchable
 from mlxscore.evals.likelihood.metrics import BASE
 from mlxscore.evals.likelihood.plan import frame_digest, prompts_of
 from mlxscore.items import read_examples
@@ -14,31 +16,33 @@ from mlxscore.stats.bootstrap import MIN_CLUSTERS
 from mlxscore.storage import json_digest
 from mlxscore.studies.reference_likelihood.design import Design, Run
 from mlxscore.studies.reference_likelihood.result_file import read_result_file
-from mlxscore.studies.reference_likelihood.scores import adapter_arm
+from mlxscore.studies.reference_likelihood.scores import SECONDARY, adapter_arm, scores_digest
 
 
 def plan(design: Design, root: Path) -> Plan:
     jobs: list[Job] = []
     inputs: list[Input] = []
     notes: list[str] = []
-    runs, imported = [], []
+    parts: dict[str, list[pl.DataFrame]] = defaultdict(list)  # of each table
+    runs = []
     run_with: dict[str, str] = {}
     for run in design.runs:
         planted, seed = run.planted or 0.0, design.intervals.seed
-        if run.results:
-            file = read_result_file(root / run.results, run)
-            imported.append(file.scores)
+        if source := run.results or run.exact_matches:
+            file = read_result_file(root / source, run)
             planted = file.planted
             seed = seed if file.bootstrap_seed is None else file.bootstrap_seed
-            examples, rows = file.scores.filter(arm=BASE), file.scores.height
-            content = frame_digest(file.scores.drop("run"))
+            content = scores_digest(file.scores.drop("run"))
             digest = json_digest([content, planted, seed])
-            inputs.append(Input(f"the results of run {run.name}", run.results, digest))
+            inputs.append(Input(f"the results of run {run.name}", source, digest))
+        if run.results:
+            parts["imported"].append(file.scores)
+            examples, rows = file.scores.filter(arm=BASE), file.scores.height
         else:
             halves = []
             for name, half in run.halves.items():
                 read = read_examples(half.examples, root, design.columns)
-                halves.append(read.frame.with_columns(half=pl.lit(name)))
+                halves.append(read.frame.with_columns(half=pl.lit(name), run=pl.lit(run.name)))
                 role = f"the examples of run {run.name}, half {name}"
                 inputs.append(Input(role, half.examples, frame_digest(read.frame)))
                 notes += read.notes
@@ -46,7 +50,13 @@ def plan(design: Design, root: Path) -> Plan:
             arms = list(_jobs(design, run, examples))
             jobs += arms
             rows = len(arms) * examples.height
-            content = json_digest([frame_digest(examples), *(job.adapter for job in arms)])
+            content = json_digest([frame_digest(examples.drop("run")), *(j.adapter for j in arms)])
+            if run.exact_matches:
+                _require_same_rows(run, file.scores, pl.concat(job.keys for job in arms))
+                parts["exact_matches"].append(file.scores["run", "arm", "id", SECONDARY, RAW])
+            else:
+                parts["references"].append(examples["run", "id", "reference"])
+                notes += unmatchable(examples, f"run {run.name}")
         _check_halves(run, examples)
         if (twin := run_with.setdefault(content, run.name)) != run.name:
             raise MlxscoreError(
@@ -55,7 +65,7 @@ def plan(design: Design, root: Path) -> Plan:
             )
         declared = run.model_dump(include={"name", "organization", "window", "pilot"})
         runs.append(declared | {"planted": planted, "bootstrap_seed": seed, "rows": rows})
-    tables = {"runs": pl.DataFrame(runs)} | ({"imported": pl.concat(imported)} if imported else {})
+    tables = {"runs": pl.DataFrame(runs)} | {name: pl.concat(each) for name, each in parts.items()}
     shown = {job.name: job.prompts[0] for job in jobs[:1]}
     return Plan(jobs, inputs, tables, list(dict.fromkeys(notes)), shown)
 
@@ -70,7 +80,7 @@ def _jobs(design: Design, run: Run, examples: pl.DataFrame) -> Iterator[Job]:
     prompts = prompts_of(examples, f"run {run.name}")
     for arm, (trained, seed, adapter) in arms.items():
         keys = examples.select(
-            pl.lit(run.name).alias("run"),
+            "run",
             pl.lit(arm).alias("arm"),
             pl.lit(trained, pl.String).alias("trained"),
             pl.lit(seed, pl.Int64).alias("seed"),
@@ -87,8 +97,19 @@ def _jobs(design: Design, run: Run, examples: pl.DataFrame) -> Iterator[Job]:
             dtype=design.dtype,
             chat=design.chat,
             end_of_turn=design.end_of_turn,
-            generate_tokens=[design.generate_tokens] * len(prompts),
+            generate_tokens=() if run.exact_matches else [design.generate_tokens] * len(prompts),
         )
+
+
+def _require_same_rows(run: Run, matches: pl.DataFrame, scored: pl.DataFrame) -> None:
+    keys = ["arm", "half", "id", "change_id"]
+    for fault, one, other in (("lacks", scored, matches), ("has the unknown", matches, scored)):
+        if (rows := one.join(other, on=keys, how="anti").sort(keys)).height:
+            arm, half, example, change = rows[keys].row(0)
+            raise MlxscoreError(
+                f"{run.exact_matches} {fault} example {example!r} (change {change!r}, half {half}, "
+                f"arm {arm}). It must hold the examples and seeds of run {run.name!r}."
+            )
 
 
 def _check_halves(run: Run, examples: pl.DataFrame) -> None:

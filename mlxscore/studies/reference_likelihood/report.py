@@ -20,10 +20,10 @@ ROLES = {PRIMARY: "primary", SECONDARY: "secondary", SENSITIVITY: "decides nothi
 ANSWERS = {
     "supported": "H1 holds: in every organization, a half's own adapter gives its held-out "
     "references a higher likelihood than its sibling does.",
-    "bounded": "H1 does not hold: in {names}, no advantage of a half's own adapter over its "
-    "sibling is detected, and any that exists is under the smallest effect of interest.",
-    "inconclusive": "H1 is inconclusive: in {names}, the interval admits both no advantage of a "
-    "half's own adapter over its sibling, and one large enough to matter.",
+    "bounded": "H1 does not hold: in every organization, no advantage of a half's own adapter over "
+    "its sibling is detected, and any that exists is under the smallest effect of interest.",
+    "inconclusive": "H1 is inconclusive: it is neither supported in every organization nor bounded "
+    "in every one ({verdicts}).",
     "refused": "H1 cannot be read. {reason}",
     "not_read": "H1 is not read. {reason}",
     "incomplete": "The study is incomplete. {reason}",
@@ -89,23 +89,27 @@ def html(analysis: Analysis, manifest: Mapping[str, Any]) -> str:
 
 
 def _answer(results: Row) -> str:
-    verdict = results["verdict"]
-    deciding = [r for r in results["h1"] if r["metric"] == PRIMARY and r["verdict"] == verdict]
-    names = ", ".join(row["organization"] for row in deciding)
-    answer = ANSWERS[verdict].format(names=names, reason=deciding[0]["reason"])
-    if deciding[0]["estimate"] is not None and results["window"] == "development":
+    verdict, readings = results["verdict"], [r for r in results["h1"] if r["metric"] == PRIMARY]
+    reason = next((row["reason"] for row in readings if row["verdict"] == verdict), None)
+    verdicts = ", ".join(f"{row['organization']}: {row['verdict']}" for row in readings)
+    answer = ANSWERS[verdict].format(verdicts=verdicts, reason=reason)
+    if reason is None and results["window"] == "development":
         return f"{answer} This is a reading of the development window: the design has no test runs."
     return answer
 
 
 def _remarks(results: Row) -> list[str]:
-    """Where K is capped, and the reasons for no verdict that the answer does not give."""
-    answer, remarks = _answer(results), []
+    """Where K is capped or not used, and the reasons for no verdict that the answer lacks."""
+    answer, remarks = _answer(results), list(results["warnings"])
     for row in results["h1"]:
         if row["k_unclamped"] and row["k_unclamped"] > row["k"]:
             remarks.append(
                 f"The cap on K binds for {row['organization']} on {NAMES[row['metric']]}: the "
                 f"pilots ask for {row['k_unclamped']:,} runs, and K is {row['k']}."
+            )
+        if row["runs"] and row["pilots"] and row["runs"] != row["k"]:
+            remarks.append(
+                f"H1 reads all {row['runs']} development runs of {row['organization']}, not K."
             )
         if row["reason"] and row["reason"] not in answer:
             remarks.append(row["reason"])

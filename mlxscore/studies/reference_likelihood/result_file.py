@@ -1,11 +1,11 @@
-"""Result files in the published JSON form, which stand in for scoring a run."""
+"""Result files in the published JSON form, which stand in for scoring a run, or generating."""
 
 import json
 import re
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Generic, NotRequired, TypeVar
 
 import polars as pl
 from pydantic import BaseModel, Field, FiniteFloat, NonNegativeInt, PositiveInt, ValidationError
@@ -23,18 +23,27 @@ ROUNDING = 1e-3  # how far a stored mean per token may lie from the ratio
 
 Label = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
 
+Match = Annotated[float, Field(ge=0, le=1, multiple_of=1)]
 
-class _Row(TypedDict):
+
+class _Matched(TypedDict):
     id: Label
     change_id: Label
-    exact_match: Annotated[float, Field(ge=0, le=1, multiple_of=1)]
+    exact_match: Match
+    exact_match_raw: NotRequired[Match | None]
+
+
+class _Scored(_Matched):
     logprob: Annotated[FiniteFloat, Field(le=0)]
     tokens: PositiveInt
     logprob_per_token: FiniteFloat
 
 
-class _Content(BaseModel):
-    results: dict[str, Annotated[list[_Row], Field(min_length=1)]]
+Row = TypeVar("Row")
+
+
+class _Content(BaseModel, Generic[Row]):
+    results: dict[str, Annotated[list[Row], Field(min_length=1)]]
     corpora: dict[str, Any] = {}
     bootstrap_seed: NonNegativeInt | None = None
 
@@ -47,19 +56,21 @@ class ResultFile:
 
 
 def read_result_file(path: Path, run: Run) -> ResultFile:
-    text = read_text(path)
+    """A run's `results`, or its `exact_matches`, whose rows need no likelihoods."""
+    text, row = read_text(path), _Scored if run.results else _Matched
+    form = _Content[_Scored] if run.results else _Content[_Matched]
     try:
-        content = _Content.model_validate_json(text)
+        content = form.model_validate_json(text)
     except ValidationError as error:
         first = error.errors()[0]
         steps = (f"row {step + 1}" if isinstance(step, int) else step for step in first["loc"])
         raise MlxscoreError(
             f"{', '.join([str(path), *steps])}: {first['msg']}. A result file is JSON whose "
-            f"`results` maps each arm to rows of {', '.join(_Row.__annotations__)}."
+            f"`results` maps each arm to rows of {', '.join(sorted(row.__required_keys__))}."
         ) from error
     frames = []
     for key, labels in _arms(path, run, set(content.results)).items():
-        rows = pl.DataFrame(content.results[key]).sort("id")
+        rows = pl.DataFrame(content.results[key], {**SCHEMA, PRIMARY: pl.Float64}).sort("id")
         _check_rows(f"{path}, {key}", rows)
         frames.append(rows.with_columns(**{name: pl.lit(v) for name, v in labels.items()}))
     scores = pl.concat(frame.select(SCHEMA.names()).cast(SCHEMA) for frame in frames)

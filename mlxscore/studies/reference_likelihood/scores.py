@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from mlxscore.evals.likelihood.metrics import METRICS, PER_TOKEN
+from mlxscore.evals.likelihood.matching import RAW, judged_anew
+from mlxscore.evals.likelihood.metrics import PER_TOKEN
+from mlxscore.evals.likelihood.plan import frame_digest
 from mlxscore.plans import Evidence
 
-PRIMARY, SECONDARY, SENSITIVITY = METRICS
+METRICS = PRIMARY, SECONDARY, SENSITIVITY = "logprob_per_token", "exact_match", "logprob"
 
 # `trained` is the half that an adapter learnt from, `half` the one it is evaluated on.
 SCHEMA = pl.Schema(
@@ -22,6 +24,7 @@ SCHEMA = pl.Schema(
         "logprob": pl.Float64(),
         "tokens": pl.Int64(),
         "exact_match": pl.Float64(),
+        RAW: pl.Float64(),  # decides nothing, and a result file may lack it
     }
 )
 IS_BASE = pl.col("trained").is_null()
@@ -50,17 +53,28 @@ class ScoredRun:
         return paired.select("half", "seed", "id", "change_id", *differences)
 
 
-def scored_runs(evidence: Evidence) -> list[ScoredRun]:
-    """Every run of the design, in registered order."""
-    found = [evidence.tables[name] for name in ("scores", "imported") if name in evidence.tables]
-    frames = [frame.select(SCHEMA.names()).cast(SCHEMA) for frame in found if frame.height]
-    scores = pl.concat([SCHEMA.to_frame(), *frames]).with_columns(PER_TOKEN)
+def scored_runs(evidence: Evidence, as_stored: bool = False) -> list[ScoredRun]:
+    """Every run of the design, in registered order. `as_stored` judges no output anew."""
+    tables, example = evidence.tables, ["run", "id"]
+    scored = tables.get("scores", pl.DataFrame())
+    if "generated" in scored and "references" in tables and not as_stored:
+        scored = judged_anew(scored, tables["references"], on=example)
+    parts = [SCHEMA.to_frame(), scored, tables.get("imported", pl.DataFrame())]
+    scores = pl.concat(parts, how="diagonal_relaxed").select(SCHEMA.names()).cast(SCHEMA)
+    if "exact_matches" in tables:
+        scores = scores.update(tables["exact_matches"], on=[*example, "arm"])
+    scores = scores.with_columns(PER_TOKEN)
     by_run = scores.sort("half", "trained", "seed", "id").partition_by("run", as_dict=True)
     runs = []
-    for run in evidence.tables["runs"].to_dicts():
+    for run in tables["runs"].to_dicts():
         rows, expected = by_run.get((run["name"],), scores.clear()), run.pop("rows")
         runs.append(ScoredRun(**run, scores=rows, complete=rows.height == expected))
     return runs
+
+
+def scores_digest(scores: pl.DataFrame) -> str:
+    """Without the raw match, as locks and `sesoi.json` have always hashed them."""
+    return frame_digest(scores.drop(RAW))
 
 
 def adapter_arm(trained: str, seed: int) -> str:

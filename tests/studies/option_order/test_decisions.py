@@ -4,7 +4,9 @@ import polars as pl
 import pytest
 
 from mlxscore.errors import MlxscoreError
+from mlxscore.studies.option_order.patched import read_patched
 from mlxscore.studies.option_order.published import read_published
+from mlxscore.studies.option_order.report import words
 from tests.studies.option_order.simulated import (
     analysed,
     decision,
@@ -103,15 +105,44 @@ def test_the_kill_criterion_watches_gaps_as_well_as_cells():
     assert study(cells).results["kill_criterion_met"] is False
 
 
-def test_a_correction_is_restated_and_outranks_weak_cells_elsewhere():
-    weak = {("other", "en"): (right(400), right(150)), ("other", "pl"): right(300)}
-    results = study(MOVED | weak).results
-    assert results["outcome"] == "correction"
+def test_a_correction_is_restated_with_the_paired_interval_of_its_shift():
+    results = study(MOVED).results
     (correction,) = results["corrections"]
-    for part in ("is moderate: 8.3 points", "is large: 16.7 points", "large from +10"):
+    # 50 of 600 pairs turn one way. Bonett and Price add one each way: -50/602 ± 1.96 · 0.01149.
+    for part in (
+        "is moderate: 8.3 points",
+        "is large: 16.7 points",
+        "moderate if gap < 10 points; else large",
+        "The paired shift: -8.3 points [-10.6, -6.1].",
+    ):
         assert part in correction["correction"]
-    assert "quiz/gap_size/other" in results["decisions_by_outcome"]["insufficient_signal"]
-    assert study(STEADY | weak).results["outcome"] == "insufficient_signal"
+    assert correction["within_noise"] is False and "noise" not in correction["correction"]
+
+
+def test_a_correction_says_when_noise_could_explain_it_and_when_the_kill_criterion_is_met():
+    results = study(STEADY | {("base", "en"): (right(360), right(359))}).results
+    (correction,) = results["corrections"]
+    # One pair turns: -1/602 ± 1.96 · √(3 - 1/602) / 602.
+    assert "shift: -0.2 points [-0.7, 0.4]" in correction["correction"]
+    assert "noise could explain it" in correction["correction"]
+    assert "Noise could explain 1 of the 1." in words.answer(results)
+    assert "is met, yet a correction stands" in words.kill_criterion(results)
+
+
+def test_a_label_that_moves_is_a_correction_even_at_chance_level():
+    results = study({("base", "en"): (right(400), right(150)), ("base", "pl"): right(300)}).results
+    moved = ["quiz/floor/base/en", "quiz/gap_sign/base", "quiz/gap_size/base"]
+    assert [each["name"] for each in results["decisions"] if each["moved"]] == moved
+    assert results["decisions_by_outcome"]["correction"] == moved
+    assert "changes 3 of 4" in words.answer(results)
+    assert "above chance when marginalised: base/en." in results["corrections"][1]["correction"]
+
+
+def test_a_label_that_stays_at_chance_level_does_not_hold_unless_its_rule_says_so():
+    weak = {("base", "en"): right(150), ("base", "pl"): right(300)}
+    analysis = study(weak, rules={"gap_size": {"needs_signal": False}})
+    assert decision(analysis, "gap_sign/base")["outcome"] == "insufficient_signal"
+    assert decision(analysis, "gap_size/base")["outcome"] == "holds"
 
 
 def test_nothing_holds_on_fewer_than_ten_clusters():
@@ -190,3 +221,48 @@ def test_published_rows_are_compared_on_our_items_and_never_replace_ours(tmp_pat
 def test_unusable_published_rows_are_refused(tmp_path, changes, message):
     with pytest.raises(MlxscoreError, match=message):
         published_rows(tmp_path, STEADY, **changes)
+
+
+def turnover(analysis):
+    forward = analysis.tables["discordant"].filter(direction="forward")
+    return forward["baseline", "kept", "entering", "leaving", "unscored"].row(0)
+
+
+def test_turnover_is_counted_against_the_published_rows(tmp_path):
+    # Ours are pairs 300 to 399. Theirs are 390 to 413, and the excluded 600 and 601.
+    english = right(24, 602, skip=390) | right(2, 602, skip=600)
+    theirs = {("base", "en"): english, ("base", "pl"): right(0, 602)}
+    design, published = published_rows(tmp_path, theirs)
+    analysis = analysed(scores_of(STEADY), design, published=published)
+    assert turnover(analysis) == ("published rows", 10, 90, 14, 2)
+    assert "10 kept, 90 entering, 14 leaving; 2 more" in words.turnover(analysis.results)[0]
+    assert turnover(study(STEADY)) == ("identity", 100, 0, 0, 0)
+
+
+def patched(folder, name, text):
+    (folder / name).write_text(text, encoding="utf-8-sig")
+    lists = [{"benchmark": "quiz", "model": "base", "forward": name}]
+    design = design_of(STEADY, published={"discordant": lists})
+    dropped = pl.DataFrame({"benchmark": ["quiz"], "item_id": ["quiz-600"]})
+    return read_patched(design, folder, {"items": items_of(scores_of(STEADY)), "dropped": dropped})
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("ids.txt", "quiz-300\r\nquiz-5 \r\n\r\nquiz-600\r\nquiz-301"),
+        ("ids.json", '["quiz-300", "quiz-5", "quiz-600", "quiz-301"]'),
+    ],
+)
+def test_an_id_list_outranks_the_published_rows(tmp_path, name, text):
+    design, published = published_rows(tmp_path, STEADY)
+    tables = {"published": published, "patched": patched(tmp_path, name, text)}
+    analysis = analysed(scores_of(STEADY), design, **tables)
+    assert turnover(analysis) == ("id list", 2, 98, 1, 1)
+    assert analysis.results["discordant"][0]["leaving"] == ["quiz-5"]
+
+
+@pytest.mark.parametrize(("text", "named"), [("quiz-1\n77", "names 77"), ("", "names no pair")])
+def test_an_id_list_of_other_items_is_refused(tmp_path, text, named):
+    with pytest.raises(MlxscoreError, match=named):
+        patched(tmp_path, "ids.txt", text)

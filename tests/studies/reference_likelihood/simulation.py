@@ -74,7 +74,7 @@ def organization(effect=0.0, name="org", runs=3, **options):
     return [*pilots, ({"name": f"{name}-planted", "organization": name}, planted)]
 
 
-def study(folder, runs, **thresholds):
+def study(folder, runs, development_runs="first_k", **thresholds):
     """The design and evidence of these runs. K is 3 unless the thresholds say otherwise."""
     entries = []
     for index, (entry, content) in enumerate(runs):
@@ -83,6 +83,7 @@ def study(folder, runs, **thresholds):
     limits = {"min_runs": 3, "max_runs": 3} | thresholds
     design = Design(
         runs=entries,
+        development_runs=development_runs,
         intervals={"draws": 1000},
         thresholds={name: {"value": value, "origin": "assumed"} for name, value in limits.items()},
     )

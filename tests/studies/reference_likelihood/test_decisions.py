@@ -75,8 +75,18 @@ def test_verdict_edges(low, high, expected):
 def test_h1_holds_only_if_every_organization_supports_it(tmp_path, options, expected):
     results = decide(tmp_path, organization(0.05, "first") + organization(**options)).results
     assert [row["verdict"] for row in results["h1"][:2]] == ["supported", expected]
-    assert results["verdict"] == expected
-    assert results["secondary_verdict"] == "bounded"
+    assert results["verdict"] == ("supported" if expected == "supported" else "inconclusive")
+    assert results["secondary_verdict"] == "bounded"  # in both
+
+
+@pytest.mark.parametrize(("read", "runs", "mean"), [("first_k", 3, 0.02), ("all", 5, 0.08)])
+def test_the_development_runs_may_be_read_whole(tmp_path, read, runs, mean):
+    pilots = organization(runs=5, noise=0)
+    for (_, content), effect in zip(pilots, (0.01, 0.02, 0.03, 0.04, 0.3), strict=False):
+        shift(rows_of(content, "sibling"), -effect)
+    primary, _, total = decide(tmp_path, pilots, development_runs=read).results["h1"]
+    assert (primary["k"], primary["runs"], total["runs"]) == (3, runs, runs)
+    assert primary["estimate"] == pytest.approx(mean)
 
 
 def test_exact_match_has_its_own_reading_and_the_total_decides_nothing(tmp_path):

@@ -10,29 +10,32 @@ from mlxscore.plans import Analysis
 from mlxscore.report import page, terminal
 from mlxscore.studies.option_order.report import words
 from mlxscore.studies.option_order.report.words import label
+from mlxscore.studies.option_order.rules import CONTRASTS
 
 
 def summary(analysis: Analysis) -> terminal.Stack:
     results = analysis.results
     verdict = _verdict(results) if results["decisions"] else [words.kill_criterion(results)]
-    return terminal.stack(*overview.blocks(analysis), *verdict, results["caveat"])
+    return terminal.stack(
+        *overview.blocks(analysis), *words.turnover(results), *verdict, results["caveat"]
+    )
 
 
 def html(analysis: Analysis, manifest: Mapping[str, Any]) -> str:
     results = analysis.results
-    method, thresholds = (
-        results["settings"]["intervals"]["method"],
-        results["settings"]["thresholds"],
-    )
-    edges = [100 * thresholds[name]["value"] for name in ("gap_moderate", "gap_large")]
-    values = document.values(analysis, edges if results["decisions"] else [])
+    method = results["settings"]["intervals"]["method"]
+
+    def edges(*quantities: str) -> list[float]:
+        found = results["edges"]
+        return [100 * edge for name in found if name.startswith(quantities) for edge in found[name]]
+
+    values = document.values(analysis, edges("gap"))
     for benchmark in results["scope"]["benchmarks"]:
         own = [row for row in values["rows"] if row.benchmark == benchmark]
-        if found := {
-            r.subject: r for r in own if r.quantity.startswith(("pretraining", "transplant"))
-        }:
-            plot = charts.intervals(results, found, "Change (points)", {0.0: "0"})
-            caption = f"Contrasts on {benchmark}. One is detected if its interval omits 0."
+        if found := {r.subject: r for r in own if r.quantity.startswith(tuple(CONTRASTS))}:
+            lines = {edge: f"{edge:g}" for edge in (0, *edges(*CONTRASTS))}
+            plot = charts.intervals(results, found, "Change (points)", lines)
+            caption = f"Contrasts on {benchmark}, with 95% intervals and the rules' edges."
             values["charts"]["gaps"].append(charts.Chart(plot, caption))
     return page.render(
         "studies/option_order/report/page.html",
@@ -72,6 +75,6 @@ def _verdict(results: Record) -> Iterator[terminal.Block]:
 
 
 def _decision(decision: Record) -> list[str]:
-    cell = f" {decision['condition']}" if decision["rule"] == "floor" else ""
+    cell = f" {decision['condition']}" if decision["quantity"] == "accuracy" else ""
     labels = (words.decision_label(decision, name) for name in ("identity", "marginalised"))
     return [label(decision["rule"]) + cell, *labels, label(decision["outcome"])]

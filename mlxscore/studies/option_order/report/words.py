@@ -4,17 +4,6 @@ from mlxscore.evals.choice.report import words as general
 from mlxscore.evals.choice.report.words import Record
 from mlxscore.report.formats import MISSING
 
-RULES = {
-    "floor": "Is the accuracy of a cell, one model in one condition, above chance?",
-    "gap_sign": "Is the model more accurate in the source language than in the target?",
-    "gap_size": "How large is that gap?",
-    "narrowing": "Does continued pretraining change the gap?",
-    "target_access": "Does continued pretraining change accuracy in the target language?",
-    "erosion": "Does the gap narrow by a gain in the target language, or a loss in the source?",
-    "transplant": "Does the transplanted vocabulary change the gap?",
-    "scaffold": "Does accuracy change when the prompt's labels are in the other language?",
-    "assist": "How much of the gap is recovered by showing the source item first?",
-}
 _OUTCOMES = {
     "unregistered": "This run was not registered before scoring, so it gives estimates and no "
     "verdict.",
@@ -24,7 +13,7 @@ _OUTCOMES = {
     "correction": "Yes: scoring under every option order changes {n} of {total} registered "
     "decisions, so the findings need a correction.",
     "insufficient_signal": "There is too little signal to tell: {n} of {total} decisions use a "
-    "cell whose marginalised accuracy is not detectably above chance.",
+    "cell whose marginalised accuracy is not detectably above chance, or lack an interval.",
     "holds": "No: all {total} registered decisions come out the same under every option order "
     "taken together as under the identity order.",
 }
@@ -36,8 +25,12 @@ def answer(results: Record) -> str:
     outcome = results["outcome"]
     n, total = len(results["decisions_by_outcome"][outcome]), len(results["decisions"])
     sentence = _OUTCOMES[outcome].format(n=n, total=total)
-    if outcome == "correction" and (weak := results["decisions_by_outcome"]["insufficient_signal"]):
-        return f"{sentence} For another {len(weak)} there is too little signal to tell."
+    if outcome != "correction":
+        return sentence
+    if noise := sum(each["within_noise"] for each in results["corrections"]):
+        sentence += f" Noise could explain {noise} of the {n}."
+    if weak := results["decisions_by_outcome"]["insufficient_signal"]:
+        sentence += f" For another {len(weak)} there is too little signal to tell."
     return sentence
 
 
@@ -46,10 +39,25 @@ def kill_criterion(results: Record) -> str:
     if met is None:
         return shift
     limit = 100 * results["settings"]["thresholds"]["kill_criterion"]["value"]
+    verdict = "met" if met else "not met"
+    if met and results["corrections"]:
+        verdict += ", yet a correction stands, since even a small shift moves a label near its edge"
     return (
         f"The kill criterion, that no estimate shifts by more than {limit:g} "
-        f"point{'' if limit == 1 else 's'}, is {'met' if met else 'not met'}. {shift}"
+        f"point{'' if limit == 1 else 's'}, is {verdict}. {shift}"
     )
+
+
+def turnover(results: Record) -> list[str]:
+    """Of the forward-discordant sets that are not counted against our identity order."""
+    return [
+        f"Forward-discordant pairs of {each['model']} on {each['benchmark']}, against the "
+        f"{each['baseline']}: "
+        + ", ".join(f"{len(each[change])} {change}" for change in ("kept", "entering", "leaving"))
+        + (f"; {each['unscored']} more are not scored here." if each["unscored"] else ".")
+        for each in results["discordant"]
+        if each["direction"] == "forward" and each["baseline"] != "identity"
+    ]
 
 
 def scope(results: Record) -> str:
@@ -65,8 +73,7 @@ def label(name: str | None) -> str:
 
 
 def decision_label(decision: Record, endpoint: str) -> str:
-    """The size rule has no bin for a negative gap, and -20 points must not read as just small."""
+    """A gap of -20 points must not read as just small."""
     name, found = decision["labels"].get(endpoint), decision["estimates"].get(endpoint)
-    return (
-        "small (negative)" if name == "small" and found and found["estimate"] < 0 else label(name)
-    )
+    is_negative = name and found and decision["quantity"] == "gap" and found["estimate"] < 0
+    return f"{label(name)} (negative)" if is_negative else label(name)
