@@ -66,10 +66,10 @@ def test_the_real_design_runs_on_stand_ins(tiny, data, tmp_path):
     assert len(results["decisions"]) == 62
     assert_too_weak_to_hold(results)
 
-    written = {file: file.read_bytes() for file in out.iterdir()}
+    written = {file: file.read_bytes() for file in out.rglob("*.*")}
     code = "import sys, mlxscore; mlxscore.analyze(sys.argv[1]); print('mlx' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code, out], text=True) == "False\n"
-    assert {file: file.read_bytes() for file in out.iterdir()} == written
+    assert {file: file.read_bytes() for file in out.rglob("*.*")} == written
 
 
 def test_a_trial_of_the_real_design_needs_only_paths(tiny, tmp_path):
