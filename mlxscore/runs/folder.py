@@ -85,6 +85,7 @@ class RunFolder:
         contents = {self._file(name): _parquet(frame) for name, frame in planned.items()}
         files |= {file.name: _digest(content) for file, content in contents.items()}
         write_json(self.path / MANIFEST, manifest | {"files": dict(sorted(files.items()))})
+        (self.path / SHARDS).mkdir(exist_ok=True)  # shows that any report here is of an older stage
         for file, content in contents.items():
             write_atomically(file, content)
         for table in scored:
