@@ -26,6 +26,13 @@ def named(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> lis
     return [{m[1]: m[2]} if m else value for m, value in zip(matches, values, strict=True)]
 
 
+def assigned(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[object]:
+    """`NAME=TEXT` as a mapping. The name is never left out, so the text may hold anything."""
+    if not all("=" in value for value in values):
+        raise click.BadParameter("Write NAME=TEXT, with the name of a model.")
+    return [dict([value.split("=", 1)]) for value in values]
+
+
 def comma_separated(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[str]:
     return [part.strip() for value in values for part in value.split(",") if part.strip()]
 

@@ -25,20 +25,52 @@ def demo(out: Path, model: str | None) -> None:
 
 
 @click.command()
-@click.argument("items", nargs=-1, required=True, callback=common.named, metavar="[NAME=]ITEMS...")
+@click.argument(
+    "items", nargs=-1, required=True, callback=common.named, metavar="[NAME=]ITEMS|BENCHMARK..."
+)
 @common.models_option
 @common.out_option
+@click.option(
+    "--as",
+    "as_",
+    multiple=True,
+    callback=common.named,
+    metavar="[NAME=]BENCHMARK",
+    help="Give files this benchmark's layout, prompt and endpoints. Once, or once for each.",
+)
 @click.option("--orders", type=click.Choice(["cyclic", "identity", "all"]), default="cyclic")
 @click.option(
     "--continuation",
     type=click.Choice(["letter", "letter-text", "text"]),
-    default="letter",
-    help='What is scored: " B", " B. option", or the option alone.',
+    help='What is scored: " B", " B. option", or the option alone. By default the letter, or '
+    "what the named benchmark scores.",
 )
 @click.option(
-    "--template", type=common.FILE, help="A prompt with {passage}, {question} and {options}."
+    "--template",
+    multiple=True,
+    callback=common.named,
+    metavar="[NAME=]FILE",
+    help="A prompt with {question}, {options} and any column. Several are conditions.",
 )
+@click.option("--labels", metavar="A,B,C,D", help="What to call the options.")
 @common.chat_option
+@click.option("--chat-for", multiple=True, metavar="NAME", help="--chat for this model alone.")
+@click.option("--system", metavar="TEXT", help="A system prompt.")
+@click.option(
+    "--system-for",
+    multiple=True,
+    callback=common.assigned,
+    metavar="NAME=TEXT",
+    help="A system prompt for this model alone.",
+)
+@click.option(
+    "--adapter",
+    "adapters",
+    multiple=True,
+    callback=common.named,
+    metavar="[NAME=]PATH",
+    help="A LoRA adapter for the model of this name, or to compare with the only model.",
+)
 @common.bos_option
 @click.option("--shots", type=click.IntRange(0), default=0, metavar="N", help="Solved examples.")
 @click.option(
@@ -49,8 +81,14 @@ def demo(out: Path, model: str | None) -> None:
     help="Where shots come from.",
 )
 @click.option(
+    "--shots-as",
+    type=click.Choice(["turns", "text"]),
+    help="In a chat: earlier turns (for named benchmarks), or text in one turn (for files).",
+)
+@click.option(
     "--limit", type=click.IntRange(1), metavar="N", help="A seeded sample of N sound pairs."
 )
+@click.option("--audit", is_flag=True, help="Drop a named benchmark's faulty items too.")
 @common.exclude_option
 @click.option("--by", multiple=True, metavar="FIELD", help="Group by this column of the items.")
 @common.columns_option
@@ -67,7 +105,7 @@ def score(
     """Score multiple-choice items under every option order.
 
     ITEMS is a file, a folder, or hf://datasets/OWNER/NAME[@REVISION]/PATH. Named items are
-    conditions, and are paired by id.
+    conditions, and are paired by id. `mlxscore benchmarks` lists each BENCHMARK.
 
     \b
     Example:
@@ -79,6 +117,21 @@ def score(
         common.show_dry_run(plan_score(models, items, **options))
     else:
         common.show_results(mlxscore.score(models, items, common.require_out(out), **options))
+
+
+@click.command()
+def benchmarks() -> None:
+    """List the benchmarks that `score` knows by name.
+
+    \b
+    Example:
+      mlxscore benchmarks
+    """
+    from rich.console import Console
+
+    from mlxscore.evals.choice.report.catalogue import listing
+
+    Console().print(listing())
 
 
 @click.command()
@@ -137,4 +190,4 @@ def lm_eval(model: str, arguments: tuple[str, ...]) -> None:
     run_harness(model, arguments)
 
 
-COMMANDS = [demo, score, likelihood, lm_eval]
+COMMANDS = [demo, score, benchmarks, likelihood, lm_eval]

@@ -6,8 +6,8 @@ from mlxscore.items.formats import read_table
 from mlxscore.items.layouts import Items, read_items
 from mlxscore.items.options import AnswerFormat
 from mlxscore.items.orders import Orders, option_orders
-from mlxscore.items.prompts import Continuation
 from mlxscore.items.table import Table
+from mlxscore.items.templates import Continuation
 from mlxscore.items.text import read_text
 
 __all__ = [

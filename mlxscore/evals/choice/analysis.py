@@ -64,6 +64,9 @@ def tabulate(
     items, by_order = groups.with_groups(predicted.items, design.by), predicted.by_order
     answers = predicted.answers.join(items.select(*tables.ITEM[1:], "group"), on=tables.ITEM[1:])
     answers = answers.join(by_order.filter(order=0).select("item", "gold"), on="item")
+    # Where a file puts true options first, their texts are still ranked without any slot.
+    slotless = [name for name in design.benchmarks if design.is_sorted_by_truth(name)]
+    answers = answers.with_columns(pl.when(~pl.col("benchmark").is_in(slotless)).then("gold"))
     by_group = [
         row
         for name in design.benchmarks
@@ -107,7 +110,7 @@ def tabulate(
             "dropped": frames["dropped"].height,
             "unpaired": unpaired.n_unique(),
         },
-        "continuations": dict.fromkeys(design.benchmarks, design.continuation),
+        "continuations": {name: design.continuation_of(name) for name in design.benchmarks},
         "chance": {name: chances(design, items, name) for name in design.benchmarks},
         **{name: frames[name].to_dicts() for name in ("cells", "diagnostics")},
         "quantities": primary.filter(pl.col("quantity") != "accuracy").to_dicts(),

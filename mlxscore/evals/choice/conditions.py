@@ -1,157 +1,208 @@
 """The prompts of one condition on one benchmark, with the keys of their scores."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from statistics import mode
-from typing import Any
 
 import polars as pl
 
 from mlxscore.errors import MlxscoreError
-from mlxscore.evals.choice.design import Design, Rendering
+from mlxscore.evals.choice.design import Design
 from mlxscore.evals.choice.selection import Selection
 from mlxscore.evals.choice.tables import CONTENT_FREE_KEYS, SCORE_KEYS
-from mlxscore.items import Orders, option_orders
-from mlxscore.items.prompts import (
-    Item,
-    Template,
-    Text,
-    build_header,
-    build_prompt,
-    content_free_item,
-)
+from mlxscore.evals.choice.views import View, framing_of, items_in, views_of
+from mlxscore.items import option_orders
+from mlxscore.items.prompts import Opening, Shot, build_opening, build_prompts, build_shot
 from mlxscore.items.shots import choose_shots
+from mlxscore.items.templates import Item, Template, Text
 from mlxscore.items.text import counted
 from mlxscore.requests import Prompt
 
 
 @dataclass(frozen=True)
-class Prompts:
-    prompts: Sequence[Prompt]
-    keys: pl.DataFrame  # a row per continuation, without the model
+class Asked:
+    """A benchmark's items as one condition asks them."""
 
+    design: Design
+    benchmark: str
+    condition: str
+    selection: Selection
 
-@dataclass(frozen=True)
-class ConditionPrompts:
-    items: Prompts
-    content_free: Prompts
-    continuations: pl.Series  # of each item, in the stored order
-    notes: Sequence[str]
+    @property
+    def name(self) -> str:
+        return ", ".join(dict.fromkeys([self.benchmark, self.condition]))
 
+    @cached_property
+    def rows(self) -> pl.DataFrame:
+        return self.selection.scored.filter(language=self._views[-1].language)
 
-# The templates and languages in which a condition shows an item. The last is the one asked.
-Views = Sequence[tuple[Template, str]]
-
-
-def condition_prompts(
-    design: Design, benchmark: str, condition: str, selection: Selection
-) -> ConditionPrompts:
-    views = [_view(design, rendering) for rendering in design.conditions[condition].renderings]
-    template, language = views[-1]
-    scored = selection.scored
-    asked = scored.filter(language=language)
-    items = {each: _items_by_id(scored.filter(language=each)) for _, each in views}
-    headers, notes = _headers(views, asked, selection, design.shots)
-    has_passage = (asked["passage"] != "").any()
-    if has_passage and not template.shows_passage:
-        notes.append(f"{condition} hides the items' passages: its template has no {{passage}}.")
-
-    where = condition if len(design.benchmarks) == 1 else f"{benchmark}, {condition}"
-    prefix = "" if len(design.benchmarks) == 1 else f"{benchmark}:"
-    prompts = []
-    for item_id, item in items[language].items():
-        shown = [(view, items[each][item_id]) for view, each in views]
-        for number, order in enumerate(option_orders(design.scored_orders, len(item.options))):
-            name = f"item {item_id} ({where}, order {number})"
-            prompts.append(build_prompt(name, headers[item_id], shown, order, prefix + item_id))
-
-    # The prior is measured after the shots that most items follow.
-    header = mode(headers.values())
-    counts = asked["options"].list.len().unique().sort().to_list()
-    blanks = [(count, filler) for count in counts for filler in design.fillers]
-    content_free = [
-        build_prompt(
-            f"the content-free prompt {filler!r} ({where})",
-            header,
-            [(view, content_free_item(filler, count, has_passage)) for view, _ in views],
-            tuple(range(count)),
+    def prompts(self, model: str) -> Iterator[Prompt]:
+        prefix = "" if len(self.design.benchmarks) == 1 else f"{self.benchmark}:"
+        opening = cache(lambda header, shots: self._opening(model, header, shots))
+        templates, scored = (
+            [view.template for view in self._views],
+            self.design.orders_of(self.benchmark),
         )
-        for count, filler in blanks
-    ]
-    content_free_keys = pl.DataFrame(
-        [(benchmark, condition, n, filler, slot) for n, filler in blanks for slot in range(n)],
-        schema=CONTENT_FREE_KEYS.to_frame().drop("model").schema,
-        orient="row",
-    )
-    keys = _slots(asked, counts, design.scored_orders).with_columns(
-        benchmark=pl.lit(benchmark), condition=pl.lit(condition)
-    )
-    return ConditionPrompts(
-        Prompts(prompts, keys.select(SCORE_KEYS.names()[1:])),
-        Prompts(content_free, content_free_keys),
-        pl.Series([template.answers(item) for item in items[language].values()]),
-        [f"{benchmark}: {note}" for note in notes],
-    )
+        for item_id, before, *items in zip(
+            self.rows["id"], self._before, *self._items, strict=True
+        ):
+            orders = option_orders(scored, len(items[-1].options))
+            names = [f"item {item_id} ({self._where}, order {n})" for n in range(len(orders))]
+            shown = list(zip(templates, items, strict=True))
+            yield from build_prompts(names, opening(*before), shown, orders, prefix + item_id)
 
-
-def _view(design: Design, rendering: Rendering) -> tuple[Template, str]:
-    written = design.templates[rendering.template]
-    return Template(written.prompt, written.option, design.continuation), rendering.language
-
-
-def _item(row: Mapping[str, Any]) -> Item:
-    return Item(row["passage"] or None, row["question"], row["options"], row["gold"])
-
-
-def _items_by_id(rows: pl.DataFrame) -> dict[str, Item]:
-    return {row["id"]: _item(row) for row in rows.iter_rows(named=True)}
-
-
-def _slots(asked: pl.DataFrame, counts: Sequence[int], orders: Orders) -> pl.DataFrame:
-    slots = pl.DataFrame(
-        [
-            (count, number, slot, option)
-            for count in counts
-            for number, order in enumerate(option_orders(orders, count))
-            for slot, option in enumerate(order)
-        ],
-        schema=dict.fromkeys(("count", "order", "slot", "option"), pl.Int32),
-        orient="row",
-    )
-    items = asked.select("gold", item_id="id", count=pl.col("options").list.len().cast(pl.Int32))
-    return items.join(slots, on="count", maintain_order="left_right")
-
-
-def _headers(
-    views: Views, asked: pl.DataFrame, selection: Selection, shots: int
-) -> tuple[dict[str, Text], list[str]]:
-    """The solved examples before each item, by its id."""
-    if not shots:
-        return dict.fromkeys(asked["id"], Text("")), []
-    pools = [selection.spare[language] for _, language in views]
-    pool = pools[-1]
-    if not all(
-        each["key"].equals(pool["key"]) and each["gold"].equals(pool["gold"]) for each in pools
-    ):
-        raise MlxscoreError(
-            f"An assisted condition shows each shot in {views[0][1]} and {views[-1][1]}, but their "
-            "shots_from files do not hold the same examples in the same order. Make them alike."
-        )
-
-    @cache
-    def header(rows: tuple[int, ...]) -> Text:
-        return build_header(
+    def keys(self) -> pl.DataFrame:
+        """A row per continuation of `prompts`, without the model."""
+        slots = pl.DataFrame(
             [
-                (view, _item(each.row(row, named=True)))
-                for (view, _), each in zip(views, pools, strict=True)
+                (count, number, slot, option)
+                for count in self._counts
+                for number, order in enumerate(
+                    option_orders(self.design.orders_of(self.benchmark), count)
+                )
+                for slot, option in enumerate(order)
+            ],
+            schema=dict.fromkeys(("count", "order", "slot", "option"), pl.Int32),
+            orient="row",
+        )
+        items = self.rows.select(
+            "gold",
+            benchmark=pl.lit(self.benchmark),
+            condition=pl.lit(self.condition),
+            item_id="id",
+            count=pl.col("options").list.len().cast(pl.Int32),
+        )
+        keys = items.join(slots, on="count", maintain_order="left_right")
+        return keys.select(SCORE_KEYS.names()[1:])
+
+    def content_free_prompts(self, model: str) -> Iterator[Prompt]:
+        """The prior is measured after the header and shots that most items follow."""
+        opening = self._opening(model, *mode(self._before))
+        lacking = set() if self._has_passage else {"passage"}
+        for count, filler in self._fillings:
+            shown = [
+                (
+                    template,
+                    Item(dict.fromkeys(template.fields - lacking, filler), [filler] * count, 0),
+                )
+                for template, _ in self._views
             ]
-            for row in rows
+            name = f"the content-free prompt {filler!r} ({self._where})"
+            yield from build_prompts([name], opening, shown, [tuple(range(count))])
+
+    def content_free_keys(self) -> pl.DataFrame:
+        cell = self.benchmark, self.condition
+        return pl.DataFrame(
+            [(*cell, n, filler, slot) for n, filler in self._fillings for slot in range(n)],
+            schema=CONTENT_FREE_KEYS.to_frame().drop("model").schema,
+            orient="row",
         )
 
-    chosen = choose_shots(asked, pool, selection.pairs, shots)
-    last_subjects = pool["subject"].gather([rows[-1] for rows in chosen.values()])
-    notes = []
-    if (mixed := int((last_subjects != asked["subject"]).sum())) and (pool["subject"] != "").any():
-        notes.append(f"other subjects fill up the shots of {counted(mixed, 'item')}.")
-    return {item_id: header(rows) for item_id, rows in chosen.items()}, notes
+    def continuations(self) -> pl.Series:
+        """Of each item, in the stored order."""
+        return pl.Series([list(self._template.answers(item)) for item in self._items[-1]])
+
+    def shots(self) -> pl.Series:
+        """Of each item, as the table "items" holds them."""
+        texts = {row: [shot.question.text, shot.answer] for row, shot in self._shots.items()}
+        places = {row: 2 * place for place, row in enumerate(texts)}
+        # Gathered, so that items share the bytes of their shots.
+        flat = pl.Series([text for pair in texts.values() for text in pair], dtype=pl.String)
+        wanted = [places[row] + half for rows in self._chosen for row in rows for half in (0, 1)]
+        if not wanted:
+            return pl.repeat([], self.rows.height, dtype=pl.List(pl.String), eager=True)
+        return flat.gather(wanted).reshape((self.rows.height, -1)).arr.to_list()
+
+    def notes(self) -> Iterator[str]:
+        if self._has_passage and "passage" not in self._template.fields:
+            yield (
+                f"{self.benchmark}: {self.condition} hides the items' passages: its template has "
+                "no {passage}."
+            )
+        if self._shots and self.selection.draws[self._views[-1].language] == "subject":
+            subjects = self._pools[-1]["subject"]
+            last = subjects.gather([rows[-1] for rows in self._chosen])
+            if (mixed := int((last != self.rows["subject"]).sum())) and (subjects != "").any():
+                shots = f"the shots of {counted(mixed, 'item')}"
+                yield f"{self.benchmark}: other subjects fill up {shots}."
+
+    @cached_property
+    def _views(self) -> list[View]:
+        return views_of(self.design, self.benchmark, self.condition)
+
+    @property
+    def _template(self) -> Template:
+        return self._views[-1].template
+
+    @cached_property
+    def _where(self) -> str:
+        return self.condition if len(self.design.benchmarks) == 1 else self.name
+
+    @cached_property
+    def _has_passage(self) -> bool:
+        return bool((self.rows["passage"] != "").any())
+
+    @cached_property
+    def _counts(self) -> list[int]:
+        return self.rows["options"].list.len().unique().sort().to_list()
+
+    @property
+    def _fillings(self) -> list[tuple[int, str]]:
+        return [(count, filler) for count in self._counts for filler in self.design.fillers]
+
+    @cached_property
+    def _items(self) -> list[list[Item]]:
+        """For each view, row for row with `rows`."""
+        ids, scored = self.rows.select("id"), self.selection.scored
+        return [
+            items_in(
+                ids.join(scored.filter(language=language), on="id", maintain_order="left"),
+                template,
+                f"The items of {language}",
+            )
+            for template, language in self._views
+        ]
+
+    @cached_property
+    def _before(self) -> list[tuple[Text, tuple[int, ...]]]:
+        """Each item's header and shots."""
+        return list(zip(map(self._template.header, self._items[-1]), self._chosen, strict=True))
+
+    def _opening(self, model: str, header: Text, rows: Sequence[int]) -> Opening:
+        framing = framing_of(self.design, model, self.benchmark)
+        shots = [self._shots[row] for row in rows]
+        return build_opening(header, shots, self._template.space, framing)
+
+    @cached_property
+    def _pools(self) -> list[pl.DataFrame]:
+        pools = [self.selection.spare[language] for _, language in self._views]
+        if not all(each["key", "gold"].equals(pools[-1]["key", "gold"]) for each in pools):
+            raise MlxscoreError(
+                f"An assisted condition shows each shot in {self._views[0].language} and "
+                f"{self._views[-1].language}, but their shots_from files do not hold the same "
+                "examples in the same order. Make them alike."
+            )
+        return pools
+
+    @cached_property
+    def _chosen(self) -> list[tuple[int, ...]]:
+        """Each item's shots, as rows of the pools."""
+        if not (count := self.design.shots_of(self.benchmark)):
+            return [()] * self.rows.height
+        draw = self.selection.draws[self._views[-1].language]
+        chosen = choose_shots(self.rows, self._pools[-1], self.selection.pairs, count, draw)
+        return list(chosen.values())
+
+    @cached_property
+    def _shots(self) -> Mapping[int, Shot]:
+        if not (used := sorted({row for rows in self._chosen for row in rows})):
+            return {}
+        by_view = [
+            [
+                (template, item)
+                for item in items_in(pool[used], template, f"The shots of {language}")
+            ]
+            for (template, language), pool in zip(self._views, self._pools, strict=True)
+        ]
+        return dict(zip(used, map(build_shot, zip(*by_view, strict=True)), strict=True))

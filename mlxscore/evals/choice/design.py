@@ -6,8 +6,19 @@ from typing import Self
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from mlxscore import plans
+from mlxscore.evals.choice.endpoints import ENDPOINTS
 from mlxscore.items import AnswerFormat, Continuation, Orders
+from mlxscore.items.published import layouts
+from mlxscore.items.shots import Draw
 from mlxscore.plans import Dtype, Location, ModelSpec, Section
+
+ONLY_LANGUAGE = "*"  # in a condition: that of each benchmark that has just one
+
+
+class Model(ModelSpec):
+    adapter: Location | None = None  # a PEFT or mlx-lm LoRA adapter
+    chat: bool | None = None  # in place of the design's
+    system: str | None = None  # a chat's system message, or the first paragraph of a plain prompt
 
 
 class Benchmark(Section):
@@ -22,17 +33,35 @@ class Benchmark(Section):
     exclusions: Location | None = None  # a JSON object from item id to reason
     audit: bool = True  # if false, the exclusions are a frozen list and nothing else is dropped
     expected_count: PositiveInt | None = None  # pairs left after dropping
+    # By language: the named benchmark whose layout its files have. Their text is not tidied, and
+    # they are scored as lm-eval scores them.
+    layouts: dict[str, str] = Field(default={})
+    continuation: Continuation | None = None  # in place of the design's
+    endpoints: tuple[str, ...] = ()  # all that apply, unless some are named
+    shots: NonNegativeInt | None = None  # in place of the design's
+    draw: Draw = "subject"  # of shots from `shots_from`
+    turns: bool = False  # in a chat, shots are turns and the header is in the system message
 
 
 class Template(Section):
-    """A prompt with the fields `{passage}`, `{question}` and `{options}`.
+    """A prompt with the fields `{passage}`, `{question}` and `{options}`, or any other column.
 
     The line with `{passage}` is left out for an item that has none, and the line with `{options}`
-    for the `text` continuation. What follows `{options}` is the answer cue.
+    for the `text` continuation. What follows the last field is the answer cue, and what precedes
+    `{shots}` is a header that stands once.
     """
 
     prompt: str
     option: str = "{letter}. {option}"  # `{options}` is one such line per slot
+    labels: tuple[str, ...] = ()  # in place of A, B, C, ...
+    # Marks the place in the question that each option fills. The rest of the question is scored.
+    blank: str | None = Field(default=None, min_length=1)
+
+    @model_validator(mode="after")
+    def _labels_differ(self) -> Self:
+        if len({label.strip() for label in self.labels} - {""}) < len(self.labels):
+            raise ValueError("A label is empty or repeated. Give each slot its own.")
+        return self
 
 
 ENGLISH = Template(prompt="Passage: {passage}\nQuestion: {question}\n{options}\nAnswer:")
@@ -54,7 +83,7 @@ class Condition(Rendering):
 
 class Design(plans.Design):
     study: str = "choice"
-    models: Mapping[str, ModelSpec] = Field(min_length=1)
+    models: Mapping[str, Model] = Field(min_length=1)
     dtype: Dtype = "float32"
     benchmarks: dict[str, Benchmark] = Field(min_length=1)
     templates: dict[str, Template] = Field(default={"en": ENGLISH})
@@ -69,15 +98,41 @@ class Design(plans.Design):
 
     @property
     def scored_orders(self) -> Orders:
+        """Those of any benchmark whose options are shown."""
+        return self.orders if self.orders in map(self.orders_of, self.benchmarks) else "identity"
+
+    def orders_of(self, benchmark: str) -> Orders:
         """A prompt that shows no options has one order."""
-        return "identity" if self.continuation == "text" else self.orders
+        return "identity" if self.continuation_of(benchmark) == "text" else self.orders
+
+    def continuation_of(self, benchmark: str) -> Continuation:
+        return self.benchmarks[benchmark].continuation or self.continuation
+
+    def shots_of(self, benchmark: str) -> int:
+        own = self.benchmarks[benchmark].shots
+        return self.shots if own is None else own
+
+    def is_sorted_by_truth(self, benchmark: str) -> bool:
+        """Such options are shuffled before they are shown, but not to be scored as text."""
+        named = self.benchmarks[benchmark].layouts.values()
+        is_sorted = any(layouts()[name].sorted_by_truth for name in named)
+        return is_sorted and self.continuation_of(benchmark) == "text"
+
+    def chat_of(self, model: str) -> bool:
+        own = self.models[model].chat
+        return self.chat if own is None else own
 
     def conditions_of(self, benchmark: str) -> dict[str, Condition]:
         """The conditions whose languages the benchmark has."""
         sources = self.benchmarks[benchmark].sources
+        only = {"language": next(iter(sources))} if len(sources) == 1 else {}
+        conditions = {
+            name: each.model_copy(update=only) if each.language == ONLY_LANGUAGE else each
+            for name, each in self.conditions.items()
+        }
         return {
             name: condition
-            for name, condition in self.conditions.items()
+            for name, condition in conditions.items()
             if all(rendering.language in sources for rendering in condition.renderings)
         }
 
@@ -90,12 +145,18 @@ class Design(plans.Design):
         for name, condition in self.conditions.items():
             for rendering in condition.renderings:
                 require(f"conditions.{name}", "template", rendering.template, self.templates)
-                require(f"conditions.{name}", "language", rendering.language, languages)
+                if rendering.language != ONLY_LANGUAGE:
+                    require(f"conditions.{name}", "language", rendering.language, languages)
         for name, benchmark in self.benchmarks.items():
             if not self.conditions_of(name):
                 raise ValueError(f"No condition uses benchmarks.{name}. Add one, or remove it.")
             for language in benchmark.shots_from:
                 require(f"benchmarks.{name}.shots_from", "language", language, benchmark.sources)
+            for language, layout in benchmark.layouts.items():
+                require(f"benchmarks.{name}.layouts", "language", language, benchmark.sources)
+                require(f"benchmarks.{name}.layouts", "layout", layout, layouts())
+            for endpoint in benchmark.endpoints:
+                require(f"benchmarks.{name}.endpoints", "endpoint", endpoint, ENDPOINTS)
         return self
 
 

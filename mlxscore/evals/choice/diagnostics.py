@@ -71,9 +71,7 @@ def cell_diagnostics(predicted: Predictions) -> pl.DataFrame:
     by_order, answers = predicted.by_order, predicted.answers
     identity = by_order.filter(order=0)
     parts = [
-        answers.filter(endpoint="identity")
-        .group_by(CELL)
-        .agg(pl.col("position_dependent").sum(), n=pl.len()),
+        answers.unique("item").group_by(CELL).agg(pl.col("position_dependent").sum(), n=pl.len()),
         _order_effects(by_order, answers),
         _best_constant_letter(identity, CELL),
         # RStd (Zheng et al. 2024): the spread, in points, of the recalls of the slots.
@@ -120,7 +118,8 @@ def _best_constant_letter(items: pl.DataFrame, group: list[str]) -> pl.DataFrame
     keys = items.group_by(*group, "gold").len().sort("len", "gold", descending=[True, False])
     return keys.group_by(group).agg(
         constant_letter=_letter("gold").first(),
-        constant_letter_accuracy=pl.col("len").max() / pl.col("len").sum(),
+        constant_letter_accuracy=pl.col("len").filter(pl.col("gold").is_not_null()).max()
+        / pl.col("len").sum(),
     )
 
 

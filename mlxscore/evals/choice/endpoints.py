@@ -18,12 +18,15 @@ class Endpoint(NamedTuple):
     leads: bool = False  # shown in the summary
     # Averaging makes a model that ignores the prompt tie, which must not favour a stored position.
     first_wins_ties: bool = False
+    # How right an item is, from its options' `score` and `is_true`. Otherwise the winner decides.
+    credit: pl.Expr | None = None
 
 
 logprob = pl.col("logprob")
 in_stored_order = pl.when(pl.col("order") == 0)
 if_text = pl.when(pl.col("continuation") == "text")
 if_rotated = pl.when(pl.col("orders") > 1)
+weight = (pl.col("score") - pl.col("score").max()).exp()
 
 ENDPOINTS = {
     "identity": Endpoint(
@@ -46,6 +49,14 @@ ENDPOINTS = {
         "Per character divides it by the option's characters, as lm-eval's acc_norm does.",
         leads=True,
         first_wins_ties=True,
+    ),
+    "mc2": Endpoint(
+        "MC2",
+        pl.when(pl.col("order") == 0, pl.col("several_true")).then("score"),
+        "MC2 is the share of the options' probability that lies on the true ones.",
+        leads=True,
+        first_wins_ties=True,
+        credit=weight.filter("is_true").sum() / weight.sum(),
     ),
     "marginalised": Endpoint(
         "Marginalised",

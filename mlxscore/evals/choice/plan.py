@@ -1,85 +1,85 @@
 """From a design to the prompts that each model scores."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import polars as pl
 
 from mlxscore.errors import MlxscoreError
-from mlxscore.evals.choice.conditions import Prompts, condition_prompts
+from mlxscore.evals.choice.conditions import Asked
 from mlxscore.evals.choice.design import Design
 from mlxscore.evals.choice.groups import with_groups
 from mlxscore.evals.choice.selection import Selection, select
 from mlxscore.evals.choice.tables import DROPPED, ITEMS, OTHER
 from mlxscore.items import option_orders
 from mlxscore.items.text import first_few
-from mlxscore.plans import Job, Plan
+from mlxscore.plans import Job, ModelSpec, Plan
+from mlxscore.requests import Prompt
 
 MAX_PROMPTS = 2_000_000  # for each model; all are held in memory
 
 
 def plan(design: Design, root: Path) -> Plan:
     selections = {name: select(design, name, root) for name in design.benchmarks}
-    _require_few_enough_prompts(design, selections)
-    conditions = {
-        (benchmark, condition): condition_prompts(design, benchmark, condition, selection)
+    conditions = [
+        Asked(design, benchmark, condition, selection)
         for benchmark, selection in selections.items()
         for condition in design.conditions_of(benchmark)
-    }
-    items = pl.concat(
-        [
-            _items(design, b, c, selections[b], each.continuations)
-            for (b, c), each in conditions.items()
-        ],
-        how="diagonal_relaxed",
-    )
+    ]
+    _require_few_enough_prompts(design, conditions)
+    items = pl.concat(map(_items, conditions), how="diagonal_relaxed")
     with_groups(items, design.by)  # refuses an unknown column before any scoring
     notes = [note for each in selections.values() for note in each.notes]
-    notes += [note for each in conditions.values() for note in each.notes]
-    prompts = {"scores": [each.items for each in conditions.values()]}
-    if design.fillers and design.continuation == "letter":
-        prompts["content_free"] = [each.content_free for each in conditions.values()]
+    notes += [note for each in conditions for note in each.notes()]
+    first = next(iter(design.models))
     return Plan(
-        jobs=_jobs(design, prompts),
+        jobs=list(_jobs(design, conditions)),
         inputs=[read for each in selections.values() for read in each.inputs],
         tables={"items": items, **_left_out(selections)},
         notes=list(dict.fromkeys(notes + _unknown_exclusions(selections))),
-        examples={", ".join(name): each.items.prompts[0] for name, each in conditions.items()},
+        examples={c.name: next(c.prompts(first)) for c in conditions},
     )
 
 
-def _jobs(design: Design, tables: Mapping[str, Sequence[Prompts]]) -> list[Job]:
-    """A model's prompts are one job, so that they share one token tree. Models share the list."""
-    prompts = {
-        table: [p for part in parts for p in part.prompts] for table, parts in tables.items()
-    }
-    keys = {table: pl.concat(part.keys for part in parts) for table, parts in tables.items()}
-    return [
-        Job(
-            name=name if table == "scores" else f"{name}, content-free",
-            model=model,
-            prompts=prompts[table],
-            keys=keys[table].select(pl.lit(name).alias("model"), pl.all()),
-            table=table,
-            dtype=design.dtype,
-            chat=design.chat,
-        )
-        for name, model in design.models.items()
-        for table in tables
-    ]
+def _jobs(design: Design, conditions: Sequence[Asked]) -> Iterator[Job]:
+    """A model's prompts are one job, so that they share one token tree."""
+    keys = {"scores": pl.concat(each.keys() for each in conditions)}
+    lettered = [each for each in conditions if design.continuation_of(each.benchmark) == "letter"]
+    if design.fillers and lettered:
+        keys["content_free"] = pl.concat(each.content_free_keys() for each in lettered)
+    # Models that are addressed alike share one list, and so are encoded and hashed once.
+    prompts: dict[tuple[bool, str | None], dict[str, list[Prompt]]] = {}
+    for name, model in design.models.items():
+        if (address := (design.chat_of(name), model.system)) not in prompts:
+            prompts[address] = {
+                "scores": [p for each in conditions for p in each.prompts(name)],
+                "content_free": [p for each in lettered for p in each.content_free_prompts(name)],
+            }
+        for table in keys:
+            yield Job(
+                name=name if table == "scores" else f"{name}, content-free",
+                model=ModelSpec(**{key: getattr(model, key) for key in ModelSpec.model_fields}),
+                prompts=prompts[address][table],
+                keys=keys[table].select(pl.lit(name).alias("model"), pl.all()),
+                table=table,
+                adapter=model.adapter,
+                dtype=design.dtype,
+                chat=design.chat_of(name),
+            )
 
 
-def _items(
-    design: Design, benchmark: str, condition: str, selection: Selection, continuations: pl.Series
-) -> pl.DataFrame:
-    rows = selection.scored.filter(language=design.conditions[condition].language).with_columns(
-        benchmark=pl.lit(benchmark),
-        condition=pl.lit(condition),
+def _items(asked: Asked) -> pl.DataFrame:
+    continuations = asked.continuations()
+    rows = asked.rows.with_columns(
+        benchmark=pl.lit(asked.benchmark),
+        condition=pl.lit(asked.condition),
         item_id="id",
         choices="options",
         options=pl.col("options").list.len(),
         characters=continuations.list.eval(pl.element().str.len_chars()),
         bytes=continuations.list.eval(pl.element().str.len_bytes()),
+        true_options=asked.rows.get_column("true_options", default=None),
+        shots=asked.shots(),
     )
     return rows.select(*ITEMS, pl.selectors.starts_with(OTHER)).cast(ITEMS)
 
@@ -93,12 +93,11 @@ def _left_out(selections: Mapping[str, Selection]) -> dict[str, pl.DataFrame]:
     return {"dropped": pl.concat(dropped).cast(DROPPED), "unpaired": pl.concat(unpaired)}
 
 
-def _require_few_enough_prompts(design: Design, selections: Mapping[str, Selection]) -> None:
+def _require_few_enough_prompts(design: Design, conditions: Sequence[Asked]) -> None:
     total = sum(
-        len(option_orders(design.scored_orders, options))
-        for name, selection in selections.items()
-        for condition in design.conditions_of(name).values()
-        for options in selection.scored.filter(language=condition.language)["options"].list.len()
+        len(option_orders(design.orders_of(each.benchmark), options)) * items
+        for each in conditions
+        for options, items in each.rows["options"].list.len().value_counts().rows()
     )
     if total > MAX_PROMPTS:
         raise MlxscoreError(

@@ -26,37 +26,37 @@ class Predictions:
     scores: pl.DataFrame  # with the `score` that ranks the slots of a prompt
     by_order: pl.DataFrame  # the best slot's row under each order, with `margin` and `correct`
     prior: pl.DataFrame  # content-free, by cell, number of options and slot
-    # A row per item and `endpoint`: the `option` predicted, its `margin` and `correct`, and
-    # whether the item gets one option in all orders (`stable`) or one letter (`same_letter`).
+    # A row per item and `endpoint`: the `option` predicted, its `margin`, how `correct` it is
+    # (1 or 0, but for a share under "mc2"), and whether the item gets one option in all orders
+    # (`stable`) or one letter (`same_letter`).
     answers: pl.DataFrame
 
 
 def predict(design: Design, evidence: Evidence, seed: int = 42) -> Predictions:
     items = stored(evidence, "items", tables.ITEMS)
-    counts = {k: len(option_orders(design.scored_orders, k)) for k in items["options"].unique()}
     planned = (
         pl.DataFrame({"model": list(design.models)})
-        .join(items, how="cross", maintain_order="left_right")
+        .join(_with_settings(design, items), how="cross", maintain_order="left_right")
         .with_row_index("item")
-        .with_columns(
-            orders=pl.col("options").replace_strict(counts, return_dtype=pl.Int32),
-            continuation=pl.lit(design.continuation),
-        )
     )
-    # Copied option text is nearly free, so its mean per token would favour long options.
-    tokens = pl.when(pl.col("continuation") == "letter").then("tokens").otherwise(1)
+    tokens = pl.when("averages").then("tokens").otherwise(1)
     scores = stored(evidence, "scores", tables.SCORES).join(
-        planned.select(*ITEM, "item", "options", "orders", "continuation"), on=ITEM
+        planned.select(*ITEM, "item", "options", "orders", "continuation", "averages"), on=ITEM
     )
     found = np.bincount(scores["item"], minlength=planned.height)
     whole = (planned["options"] * planned["orders"] == pl.Series(found)).gather(scores["item"])
     scores = scores.filter(whole).sort("item", "order", "slot")
-    scores = scores.with_columns(score=pl.col("logprob") / tokens)
+    true, option = pl.lit(planned["true_options"].gather(scores["item"])), pl.col("option")
+    scores = scores.with_columns(
+        score=pl.col("logprob") / tokens,
+        several_true=true.is_not_null(),
+        is_true=true.list.contains(option).fill_null(option == pl.col("gold")),
+    )
 
     rows, margins = winners(*scores["score", "slot"], starts=scores["slot"] == 0)
     by_order = scores[rows].with_columns(
         margin=margins,
-        correct=pl.col("option") == pl.col("gold"),
+        correct="is_true",
         gold_slot=scores.filter(option=pl.col("gold"))["slot"],
     )
     prior = _content_free_prior(design, stored(evidence, "content_free", tables.CONTENT_FREE))
@@ -73,28 +73,54 @@ def predict(design: Design, evidence: Evidence, seed: int = 42) -> Predictions:
         same_letter=pl.min("slot") == pl.max("slot"),
     )
     named = planned.select("item", *ITEM, "position_dependent").join(steadiness, on="item")
-    return Predictions(items, scores, by_order, prior, answers.join(named, on="item"))
+    answers = answers.join(named, on="item")
+    for name, benchmark in design.benchmarks.items():
+        if benchmark.endpoints:
+            answers = answers.remove(~pl.col("endpoint").is_in(benchmark.endpoints), benchmark=name)
+    return Predictions(items, scores, by_order, prior, answers)
+
+
+def _with_settings(design: Design, items: pl.DataFrame) -> pl.DataFrame:
+    """With each item's number of `orders`, its `continuation`, and whether its score `averages`."""
+    settings = [
+        {
+            "benchmark": name,
+            "options": count,
+            "orders": len(option_orders(design.orders_of(name), count)),
+            "continuation": design.continuation_of(name),
+            # Copied option text is nearly free, so its mean per token would favour long options.
+            # A named benchmark sums a label's tokens, as lm-eval does.
+            "averages": design.continuation_of(name) == "letter" and not benchmark.layouts,
+        }
+        for name, benchmark in design.benchmarks.items()
+        for count in items.filter(benchmark=name)["options"].unique()
+    ]
+    columns = tables.schema(
+        ["benchmark", "continuation"], options=pl.Int32, orders=pl.Int32, averages=pl.Boolean
+    )
+    known = pl.DataFrame(settings, columns)
+    return items.drop("shots").join(known, on=["benchmark", "options"], maintain_order="left")
 
 
 def _answers(
     endpoint: Endpoint, rows: pl.DataFrame, by_order: pl.DataFrame, planned: pl.DataFrame
 ) -> pl.DataFrame:
     if endpoint.score is None:
-        unanimous = {"margin": pl.min("margin"), "correct": pl.col("correct").all()}
+        unanimous = {"margin": pl.min("margin"), "correct": pl.min("correct").cast(float)}
         rotated = by_order.filter(pl.col("orders") > 1)
         return rotated.group_by("item").agg(option=pl.lit(None, pl.Int32), **unanimous)
     options = (
-        rows.select("item", "option", "gold", score=endpoint.score)
+        rows.select("item", "option", "is_true", score=endpoint.score)
         .drop_nulls("score")
         .group_by("item", "option")
-        .agg(pl.first("gold"), pl.mean("score"))
+        .agg(pl.first("is_true"), pl.mean("score"))
         .sort("item", "option")
     )
     turns = options["option"] if endpoint.first_wins_ties else _lots(options, planned)
     best, margins = winners(options["score"], turns, starts=options["option"] == 0)
-    return options[best].select(
-        "item", "option", margin=margins, correct=pl.col("option") == pl.col("gold")
-    )
+    correct = pl.col("is_true") if endpoint.credit is None else endpoint.credit.over("item")
+    options = options.with_columns(correct=correct.cast(float))
+    return options[best].select("item", "option", margins.alias("margin"), "correct")
 
 
 def winners(scores: pl.Series, turns: pl.Series, starts: pl.Series) -> tuple[pl.Series, pl.Series]:

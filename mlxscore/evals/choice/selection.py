@@ -1,7 +1,8 @@
 """Which of a benchmark's items are scored, and why the others are not."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import polars as pl
@@ -9,9 +10,12 @@ import polars as pl
 from mlxscore.errors import MlxscoreError
 from mlxscore.evals.choice.design import Benchmark, Design
 from mlxscore.evals.choice.tables import OTHER
+from mlxscore.evals.choice.views import views_of
 from mlxscore.items import Items, read_exclusions, read_items
 from mlxscore.items.audit import audit, uneven_options
 from mlxscore.items.pairing import pair, shuffled
+from mlxscore.items.shots import Draw
+from mlxscore.items.templates import AS_WORDS
 from mlxscore.items.text import counted, first_few
 from mlxscore.plans import Input
 from mlxscore.storage import json_digest
@@ -24,11 +28,12 @@ class Selection:
     pairs: pl.DataFrame
     unpaired: pl.DataFrame
     spare: Mapping[str, pl.DataFrame]  # by language: the examples that shots are taken from
+    draws: Mapping[str, Draw]  # by language
     exclusions: Mapping[str, str]
     inputs: Sequence[Input]
     notes: Sequence[str]
 
-    @property
+    @cached_property
     def scored(self) -> pl.DataFrame:
         return self.pairs.filter("sampled", pl.col("reason").is_null())
 
@@ -40,14 +45,25 @@ class Selection:
 
 def select(design: Design, name: str, root: Path) -> Selection:
     benchmark = design.benchmarks[name]
-    languages = {
-        language: read_items(source, root, benchmark.columns, benchmark.answer_format)
-        for language, source in benchmark.sources.items()
+    fields = {
+        field.removesuffix(AS_WORDS)
+        for condition in design.conditions_of(name)
+        for view in views_of(design, name, condition)
+        for field in view.template.fields
     }
-    examples = {
-        language: read_items(source, root, benchmark.columns, benchmark.answer_format, split="dev")
-        for language, source in (benchmark.shots_from if design.shots else {}).items()
-    }
+
+    def read_all(sources: Mapping[str, str], split: str) -> dict[str, Items]:
+        return {
+            language: read_items(
+                *(source, root, benchmark.columns, benchmark.answer_format, split),
+                layout=benchmark.layouts.get(language),
+                lettered=design.continuation_of(name) != "text",
+            )
+            for language, source in sources.items()
+        }
+
+    languages = read_all(benchmark.sources, "test")
+    examples = read_all(benchmark.shots_from if design.shots_of(name) else {}, "dev")
     exclusions = read_exclusions(root / benchmark.exclusions) if benchmark.exclusions else {}
     read = [*languages.values(), *examples.values()]
     inputs = [
@@ -63,7 +79,9 @@ def select(design: Design, name: str, root: Path) -> Selection:
     }
     notes = [note for items in read for note in items.notes]
 
-    groups = _groups({language: _with_others(items) for language, items in languages.items()})
+    groups = _groups(
+        {language: _with_others(items, fields) for language, items in languages.items()}
+    )
     if len(groups) > 1:
         unkeyed = first_few([i.source for i in languages.values() if i.frame["key"].has_nulls()])
         if design.must_pair(name):
@@ -79,9 +97,12 @@ def select(design: Design, name: str, root: Path) -> Selection:
     # From the end of the shuffle, so that shots lie outside the sample where they can.
     own = pairs.filter(pl.col("reason").is_null()).sort("rank", descending=True)
     spare = {language: own.filter(language=language) for language in languages}
-    spare |= {language: items.frame for language, items in examples.items()}
+    spare |= {language: _with_others(items, fields).frame for language, items in examples.items()}
+    draws: dict[str, Draw] = {
+        language: benchmark.draw if language in examples else "subject" for language in languages
+    }
     selection = Selection(
-        pairs, pl.concat(unpaired, how="diagonal_relaxed"), spare, exclusions, inputs, notes
+        pairs, pl.concat(unpaired, how="diagonal_relaxed"), spare, draws, exclusions, inputs, notes
     )
     _require_usable(selection, name, benchmark)
     return replace(selection, notes=[*notes, *_findings(selection, name)])
@@ -91,8 +112,11 @@ def _digest(items: Items) -> str:
     return json_digest(items.frame.rows())
 
 
-def _with_others(items: Items) -> Items:
-    return replace(items, frame=items.frame.hstack(items.others.rename(lambda name: OTHER + name)))
+def _with_others(items: Items, wanted: Collection[str]) -> Items:
+    """With the files' other columns, and any field that is `wanted` under its column's name."""
+    frame = items.frame.hstack(items.others.rename(lambda name: OTHER + name))
+    renamed = {OTHER + name: field for name, field in items.renamed.items() if name in wanted}
+    return replace(items, frame=frame.with_columns(**renamed))
 
 
 def _groups(languages: Mapping[str, Items]) -> list[dict[str, Items]]:

@@ -29,6 +29,8 @@ ITEMS = schema(
     # The length of each continuation in the stored order, without the space that joins it.
     characters=pl.List(pl.Int32),
     bytes=pl.List(pl.Int32),
+    true_options=pl.List(pl.Int32),  # only where several are true; `gold` is then one of them
+    shots=pl.List(pl.String),  # each one's question and answer in turn, as they are shown
 )
 
 # "scores": one row per model, item, order and slot. `option` and `gold` index the stored options.

@@ -19,7 +19,7 @@ def analyze(design: Design, evidence: Evidence) -> Analysis:
     predicted = predict(design, evidence, design.intervals.seed)
     published = stored(evidence, "published", PUBLISHED)
     answers = pl.concat(
-        [predicted.answers, reproduction.published_answers(published)], how="diagonal"
+        [predicted.answers, reproduction.published_answers(published)], how="diagonal_relaxed"
     )
     paired = pair_answers(design, predicted.items, answers)
     benchmarks = [estimate_benchmark(design, b, predicted.items, paired[b]) for b in paired]

@@ -18,7 +18,7 @@ from pydantic import (
 from mlxscore import plans
 from mlxscore.evals.choice import design as choice
 from mlxscore.evals.choice.design import require
-from mlxscore.plans import Location, ModelSpec, Section
+from mlxscore.plans import Location, Section
 from mlxscore.studies.option_order.coverage import coverage_fault
 from mlxscore.studies.option_order.rules import CONTRASTS, ModelRole, Rule
 from mlxscore.studies.thresholds import Threshold
@@ -32,7 +32,7 @@ TRIAL_ITEMS = 12  # enough for an interval
 Edge = Threshold[Annotated[float, Field(ge=0, le=1)]]
 
 
-class Model(ModelSpec):
+class Model(choice.Model):
     role: ModelRole | None = None  # its place in the contrasts
 
 

@@ -142,7 +142,7 @@ def test_a_template_of_ones_own(planned):
 @pytest.mark.parametrize(
     ("prompt", "cause"),
     [
-        ("{question}\n{o0}", "unknown field"),
+        ("{question}\n{options}{o0}", "unknown field"),
         ("{question.upper}{options}", "unknown field"),
         ("{question}{options} }", "unmatched brace"),
         ("{question}\nAnswer:", "lacks {options}"),

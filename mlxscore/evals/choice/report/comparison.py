@@ -42,7 +42,7 @@ def findings(analysis: Analysis) -> list[str]:
         *_PLACE[:2], "model", by_identity="detected"
     )
     rows = differences.filter("primary").join(
-        stored, on=[*_PLACE[:2], "model"], maintain_order="left"
+        stored, on=[*_PLACE[:2], "model"], how="left", maintain_order="left"
     )
     if rows.height <= MAX_SENTENCES:
         return [_sentence(analysis, row) for row in rows.iter_rows(named=True)]

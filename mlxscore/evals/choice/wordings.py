@@ -1,0 +1,72 @@
+"""From the `--template` arguments to a design's templates and conditions."""
+
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from mlxscore.errors import MlxscoreError
+from mlxscore.evals.arguments import Sources, by_name, listed
+from mlxscore.evals.choice.design import ENGLISH, ONLY_LANGUAGE, Condition, Template
+from mlxscore.evals.choice.sets import ItemSet
+from mlxscore.items import Continuation, read_text
+
+OWN = "default"  # as a FILE: the prompt that the items have without `--template`
+
+
+def templates_and_conditions(
+    benchmarks: Mapping[str, Sequence[ItemSet]],
+    given: Sources | None,
+    labels: tuple[str, ...],
+    continuation: Continuation | None,
+) -> tuple[dict[str, Template], dict[str, Condition]]:
+    """One template serves all items, and one named after some items serves those alone.
+
+    Several others are conditions. Each is called by its name, after the language if it is paired.
+    """
+    languages = {each.name for sets in benchmarks.values() for each in sets}
+    entries, files = listed(given), by_name(given, stems=True)
+    replacing = {name: file for name, file in entries if name in languages}
+    if [name for name, _ in entries] == [None]:
+        replacing, files = dict.fromkeys(languages, entries[0][1]), {}
+    varied = {name: file for name, file in files.items() if name not in replacing}
+
+    templates, conditions = {}, {}
+    for sets in benchmarks.values():
+        for each in sets:
+            own = _own(each, continuation)
+            if (file := replacing.get(each.name, OWN)) != OWN:
+                own = each.name if files else OWN, _read(Path(file))
+            if not varied or each.name in replacing or OWN in varied.values():
+                templates[own[0]] = own[1]
+                conditions[each.name] = Condition(language=each.name, template=own[0])
+            for name in (name for name, file in varied.items() if file != OWN):
+                language = each.name if len(sets) > 1 else ONLY_LANGUAGE
+                condition = f"{each.name}/{name}" if len(sets) > 1 else name
+                conditions[condition] = Condition(language=language, template=name)
+    for name, file in varied.items():
+        if file != OWN:
+            if name in templates or name in languages:
+                raise MlxscoreError(f"The name {name!r} is taken. Write --template OTHER={file}.")
+            templates[name] = _read(Path(file))
+    if labels:
+        templates = {n: Template(**dict(t) | {"labels": labels}) for n, t in templates.items()}
+    return templates, conditions
+
+
+def _own(items: ItemSet, continuation: Continuation | None) -> tuple[str, Template]:
+    if not items.like:
+        return OWN, ENGLISH
+    definition = items.like.definition
+    is_lettered = continuation not in (None, "text")
+    return items.like.name, (is_lettered and definition.lettered) or definition.template
+
+
+def _read(path: Path) -> Template:
+    text = read_text(path)
+    if path.suffix.lower() != ".toml":
+        # Editors end a file with a newline, which would come between the cue and the answer.
+        return Template(prompt=text.removesuffix("\n"))
+    try:
+        return Template.model_validate(tomllib.loads(text))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise MlxscoreError(f"{path} is not valid TOML: {error}.") from error
