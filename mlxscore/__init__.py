@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from mlxscore.pipeline.analysis import sesoi as sesoi
     from mlxscore.pipeline.commands import likelihood as likelihood
     from mlxscore.pipeline.commands import score as score
+    from mlxscore.pipeline.comparing import compare as compare
+    from mlxscore.pipeline.comparing import show as show
     from mlxscore.pipeline.designed import run as run
     from mlxscore.pipeline.registering import init as init
     from mlxscore.pipeline.registering import register as register
@@ -30,6 +32,7 @@ _HOMES = {
     "checkpoints.transfer": ("transfer",),
     "pipeline.analysis": ("Results", "analyze", "sesoi"),
     "pipeline.commands": ("likelihood", "score"),
+    "pipeline.comparing": ("compare", "show"),
     "pipeline.designed": ("run",),
     "pipeline.registering": ("init", "register"),
     "scorer.scorer": ("Scorer", "load"),

@@ -94,6 +94,7 @@ class Evidence:
     tables: Mapping[str, pl.DataFrame]  # by name; an unfinished run lacks rows or whole tables
     registered: bool  # the design was frozen before scoring
     sesoi: Mapping[str, Any] | None = None  # the folder's `sesoi.json`, once it is committed
+    with_text: bool = False  # the user has asked for the items' text in the report
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from mlxscore.cli import checkpoints, scoring, studies
+from mlxscore.cli import checkpoints, first_steps, results, scoring, studies
 from mlxscore.cli.common import refuse_repeats
 from mlxscore.errors import MlxscoreError
 
@@ -49,7 +49,14 @@ class Notes(logging.Handler):
 
 @click.group(
     cls=Commands,
-    commands=[*scoring.COMMANDS, *checkpoints.COMMANDS, *studies.COMMANDS],
+    commands=[
+        first_steps.demo,
+        *scoring.COMMANDS,
+        *results.COMMANDS,
+        *checkpoints.COMMANDS,
+        *studies.COMMANDS,
+        first_steps.doctor,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="mlxscore")

@@ -101,7 +101,7 @@ def show_results(results: "Results") -> None:
     from rich.console import Console
 
     Console().print(results)
-    click.echo(f"\nReport: {results.folder / 'report.html'}")
+    click.echo(f"\nReport: {Path(results.folder or '', 'report.html')}")
 
 
 def show_dry_run(planned: "Planned") -> None:

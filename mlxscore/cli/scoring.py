@@ -10,21 +10,6 @@ from mlxscore.cli import common
 
 
 @click.command()
-@click.option("--out", type=common.FOLDER, default="mlxscore-demo", metavar="DIR")
-@click.option("-m", "--model", metavar="MODEL", help="In place of SmolLM2-135M.")
-def demo(out: Path, model: str | None) -> None:
-    """Run a small English/Polish study to its outcome and report.
-
-    \b
-    Example:
-      mlxscore demo --out runs/demo
-    """
-    from mlxscore.pipeline import designed
-
-    common.show_results(designed.demo(out, model))
-
-
-@click.command()
 @click.argument(
     "items", nargs=-1, required=True, callback=common.named, metavar="[NAME=]ITEMS|BENCHMARK..."
 )
@@ -190,4 +175,4 @@ def lm_eval(model: str, arguments: tuple[str, ...]) -> None:
     run_harness(model, arguments)
 
 
-COMMANDS = [demo, score, benchmarks, likelihood, lm_eval]
+COMMANDS = [score, benchmarks, likelihood, lm_eval]

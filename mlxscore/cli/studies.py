@@ -59,18 +59,6 @@ def run(design: Path, out: Path | None, exploratory: bool, trial: bool, dry_run:
 
 @click.command()
 @click.argument("folder", type=common.FOLDER, metavar="DIR")
-def analyze(folder: Path) -> None:
-    """Write a run's results and report anew. Loads no model.
-
-    \b
-    Example:
-      mlxscore analyze study/run
-    """
-    common.show_results(mlxscore.analyze(folder))
-
-
-@click.command()
-@click.argument("folder", type=common.FOLDER, metavar="DIR")
 def sesoi(folder: Path) -> None:
     """Compute the smallest effect of interest on likelihood.
 
@@ -82,4 +70,4 @@ def sesoi(folder: Path) -> None:
     click.echo(f"Commit {folder / 'sesoi.json'}, then `mlxscore analyze` reads H1 against it.")
 
 
-COMMANDS = [init, register, run, analyze, sesoi]
+COMMANDS = [init, register, run, sesoi]

@@ -14,7 +14,8 @@ Sources = Source | Mapping[str, Source] | Sequence[Source | Mapping[str, Source]
 def listed(sources: Sources | None) -> list[tuple[str | None, str]]:
     """Each source in order, with its name if it has one."""
     found: list[tuple[str | None, str]] = []
-    for entry in sources if isinstance(sources, list | tuple) else [sources] if sources else []:
+    given = [] if sources is None else [sources]
+    for entry in sources if isinstance(sources, list | tuple) else given:
         for name, source in entry.items() if isinstance(entry, Mapping) else [(None, entry)]:
             if not isinstance(source, str | os.PathLike):
                 raise MlxscoreError(f"Expected a name or a path, and got {source!r:.60}.")

@@ -15,6 +15,8 @@ from mlxscore.requests import Spans
 
 Continuation = Literal["letter", "letter-text", "text"]
 
+DEFAULT_PROMPT = "Passage: {passage}\nQuestion: {question}\n{options}\nAnswer:"
+DEFAULT_OPTION = "{letter}. {option}"
 AS_WORDS = ":words"  # `{subject:words}` shows `college_physics` as `college physics`
 # Control tokens are fenced by symbols such as `<|` or `[`, so mere words need no spans.
 _NOT_PROSE = re.compile(r"""[^\w\s.,:;!?()'"-]|_""")

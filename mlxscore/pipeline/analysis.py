@@ -23,7 +23,7 @@ RESULTS, SESOI, EXPORTS = "results.json", "sesoi.json", "exports"
 class Results:
     """What a run folder holds. `rich.print` shows it as the command line does."""
 
-    folder: Path
+    folder: Path | None  # None where nothing was stored
     scores: pl.DataFrame = field(repr=False)  # scores.parquet
     tables: Mapping[str, pl.DataFrame] = field(repr=False)  # each CSV file, by name
     results: Mapping[str, Any] = field(repr=False)  # results.json
@@ -40,17 +40,34 @@ class Results:
         return exports.notebook(self.summary)
 
 
-def analyze(folder: str | Path) -> Results:
-    """Write a run folder's results, tables and report anew from its scores and design."""
+def analyze(folder: str | Path, *, items: bool = False) -> Results:
+    """Write a run folder's results, tables and report anew from its scores and design.
+
+    With `items`, the report gives the text of those that a model got wrong.
+    """
     runs.read_manifest(Path(folder))  # before the lock, which would create the folder
     with runs.locked(Path(folder)) as run:
+        return analyze_folder(run, items)
+
+
+def store(
+    folder: runs.RunFolder,
+    manifest: runs.Manifest,
+    before: runs.Manifest | None,
+    tables: Mapping[str, pl.DataFrame],
+) -> Results:
+    """Make a finished run of tables that were scored elsewhere, in place of `before`."""
+    folder.path.mkdir(parents=True, exist_ok=True)
+    with runs.locked(folder.path) as run:
+        run.claim(manifest, before, tables, scored=())
         return analyze_folder(run)
 
 
-def analyze_folder(run: runs.RunFolder) -> Results:
-    manifest, design, evidence = _read(run)
+def analyze_folder(run: runs.RunFolder, with_text: bool = False) -> Results:
+    manifest, design, evidence = read_run(run)
     kind = kind_of(design.study)
-    analysis = kind.analyze(design, replace(evidence, sesoi=_committed_sesoi(run.path)))
+    evidence = replace(evidence, sesoi=_committed_sesoi(run.path), with_text=with_text)
+    analysis = kind.analyze(design, evidence)
     page = kind.html(analysis, manifest)
     summary = terminal.stack(*kind.summary(analysis).blocks, *_unchecked_families(manifest))
 
@@ -90,7 +107,7 @@ def sesoi(folder: str | Path) -> dict[str, Any]:
     from mlxscore.studies import reference_likelihood  # no evaluation loads a study
 
     path = Path(folder) / SESOI
-    _, design, evidence = _read(runs.RunFolder(Path(folder)))
+    _, design, evidence = read_run(runs.RunFolder(Path(folder)))
     if not isinstance(design, reference_likelihood.Design):
         raise MlxscoreError(
             f"{folder} is no run of a reference-likelihood design, and only those have a SESOI."
@@ -106,7 +123,7 @@ def sesoi(folder: str | Path) -> dict[str, Any]:
     return artifact
 
 
-def _read(run: runs.RunFolder) -> tuple[runs.Manifest, Design, Evidence]:
+def read_run(run: runs.RunFolder) -> tuple[runs.Manifest, Design, Evidence]:
     manifest = runs.read_manifest(run.path)
     design = stored_design(manifest, run.path)
     tables = run.read_tables(manifest)

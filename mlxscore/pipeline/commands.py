@@ -1,23 +1,68 @@
 """The commands that score without a design file. Each builds one, and takes the path of `run`."""
 
-from pathlib import Path
+import hashlib
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path, PurePath
 from typing import Any
 
 from mlxscore.evals.arguments import Source, Sources
 from mlxscore.evals.choice.arguments import design_from as choice_design
 from mlxscore.evals.likelihood.plan import design_from as likelihood_design
+from mlxscore.items.frames import as_jsonl, rows_of, scratch_folder
 from mlxscore.pipeline.analysis import Results
 from mlxscore.pipeline.designs import Planned, build_design, plan_design
+from mlxscore.pipeline.in_memory import score_with
 from mlxscore.pipeline.scoring import check_out, score_plan
+from mlxscore.scorer.scorer import Scorer
+from mlxscore.storage import write_atomically
 
 
-def score(models: Sources, items: Sources, out: Source, **options: Any) -> Results:
-    """Score multiple-choice items. A mapping names models, or paired conditions.
+def score(models: Any, items: Any, out: Source | None = None, **options: Any) -> Results:
+    """Score multiple-choice items. The options are the command's, such as `orders` or `limit`.
 
-    The options are the command's, such as `orders`, `shots` or `limit`.
+    `models` holds Hub ids, folders or scorers. `items` holds files, benchmarks' names, frames or
+    lists of dicts. A mapping names models, or paired conditions. Without `out`, nothing is stored.
     """
-    check_out(out)
-    return score_plan(plan_score(models, items, **options), Path(out))
+    if out is not None:
+        check_out(out)
+    scorers: dict[str, Scorer] = {}
+    with scratch_folder() as scratch:
+        # Items in memory stay with the run, which reads them again when it grows.
+        files = _saved(items, scratch if out is None else Path(out, "inputs"))
+        planned = plan_score(_named(models, scorers), files, **options)
+        if scorers:
+            return score_with(scorers, planned, None if out is None else Path(out))
+        results = score_plan(planned, scratch / "run" if out is None else Path(out))
+    return replace(results, folder=None) if out is None else results
+
+
+def _named(models: Any, scorers: dict[str, Scorer], name: str | None = None) -> Any:
+    """With each scorer set aside under its name."""
+    if isinstance(models, Scorer):
+        name = name or PurePath(models.model.name).name
+        scorers[name] = models
+        return {name: models.model.name}
+    if isinstance(models, Mapping):
+        return {
+            k: _named(v, scorers, k)[k] if isinstance(v, Scorer) else v for k, v in models.items()
+        }
+    return (
+        [_named(each, scorers) for each in models] if isinstance(models, list | tuple) else models
+    )
+
+
+def _saved(items: Any, folder: Path) -> Any:
+    """With each frame or list of dicts written to a file."""
+    if rows := rows_of(items):
+        content = as_jsonl(rows)
+        file = folder / hashlib.sha256(content).hexdigest()[:12] / "items.jsonl"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(file, content)
+        return file
+    if isinstance(items, Mapping):
+        return {name: _saved(each, folder) for name, each in items.items()}
+    return [_saved(each, folder) for each in items] if isinstance(items, list | tuple) else items
 
 
 def plan_score(models: Sources, items: Sources, **options: Any) -> Planned:

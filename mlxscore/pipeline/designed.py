@@ -5,10 +5,9 @@ from pathlib import Path
 
 from mlxscore.errors import MlxscoreError
 from mlxscore.pipeline.analysis import Results
-from mlxscore.pipeline.designs import Planned, parse_design, plan_design, read_design
+from mlxscore.pipeline.designs import Planned, plan_design, read_design
 from mlxscore.pipeline.kinds import kind_of
-from mlxscore.pipeline.locks import freeze_for, plan_registered
-from mlxscore.pipeline.registering import DATA
+from mlxscore.pipeline.locks import plan_registered
 from mlxscore.pipeline.scoring import check_out, score_plan
 
 log = logging.getLogger(__name__)
@@ -39,16 +38,3 @@ def plan_run(path: Location, trial: bool = False) -> Planned:
             raise MlxscoreError("Only an option-order design has a trial. Use --exploratory.")
         design = cut_down(design)
     return plan_design(design, Path(path).parent)
-
-
-def demo(out: Location, model: str | None = None) -> Results:
-    """The study that ships with the package, frozen and then run."""
-    check_out(out)
-    path = DATA / "demo" / "design.toml"
-    design = read_design(path)
-    if model:
-        location = str(Path(model).resolve()) if Path(model).exists() else model
-        models = {Path(location).name: {"path": location, "role": "base"}}
-        design = parse_design(design.model_dump(exclude_unset=True) | {"models": models}, path)
-    planned, registration = freeze_for(Path(out), design, path)
-    return score_plan(planned, Path(out), registration)

@@ -9,6 +9,7 @@ from mlxscore.plans import Kind
 # By the `study` key of a design. Each module has a `KIND`.
 KINDS = {
     "choice": "mlxscore.evals.choice",
+    "comparison": "mlxscore.evals.choice.across_runs",
     "likelihood": "mlxscore.evals.likelihood",
     "option-order": "mlxscore.studies.option_order",
     "reference-likelihood": "mlxscore.studies.reference_likelihood",

@@ -1,6 +1,5 @@
 """What a run would score."""
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,8 +7,6 @@ import polars as pl
 from rich.console import Console
 
 from mlxscore.report import terminal
-
-OBEYED = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # by a terminal; tabs and newlines are safe
 
 
 class Shown(NamedTuple):
@@ -27,8 +24,7 @@ def show(dry_run: DryRun) -> None:
     console = Console()
     for title, context, continuations in dry_run.examples:
         console.print(terminal.text(title, "bold"))
-        # Not through rich, which would wrap the text and expand its tabs.
-        print(OBEYED.sub(lambda found: repr(found[0])[1:-1], context), file=console.file)
+        console.print(terminal.Verbatim(f"{context}\n"), crop=False)
         scored = terminal.text(f"Continuations: {', '.join(map(repr, continuations))}", "dim")
         console.print(scored, "", sep="\n", soft_wrap=True)
     costs = dry_run.costs

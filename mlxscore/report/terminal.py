@@ -6,15 +6,27 @@ from dataclasses import dataclass
 
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.constrain import Constrain
+from rich.segment import Segment
 from rich.table import Table as Grid
 from rich.text import Text
 
 WIDTH = 80
 CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")  # a terminal would obey these
+OBEYED = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # the same, but for the tab
 
 
 def text(content: str, style: str = "") -> Text:
     return Text(CONTROL.sub(" ", content), style)
+
+
+@dataclass(frozen=True)
+class Verbatim:
+    """Text that is not wrapped and keeps its tabs. Other control characters show as escapes."""
+
+    content: str
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        yield Segment(OBEYED.sub(lambda found: repr(found[0])[1:-1], self.content))
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 """Scoring pairs of text, with no design and no run folder."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 
@@ -12,10 +12,13 @@ from mlxscore.engine import Engine
 from mlxscore.engine.engine import TokenScores
 from mlxscore.errors import MlxscoreError
 from mlxscore.plans import Dtype, ModelSpec
-from mlxscore.requests import Bos, Candidate, Encoding, Request, Score
+from mlxscore.requests import Bos, Candidate, Encoding, Prompt, Request, Score
 from mlxscore.scorer.encoder import Encoder
 from mlxscore.scorer.model import naming_overflow, open_model
 from mlxscore.scorer.pairs import Pair, encode_pairs
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 class Scorer:
@@ -59,6 +62,22 @@ class Scorer:
             if not (per_token or top):
                 return self.engine.score(requests)
             return list(map(_detailed, requests, self.engine.score_tokens(requests, top=top)))
+
+    def choose(self, items: object, **options: Any) -> "pl.DataFrame":
+        """A row for each item and option: `id`, `option`, `text`, `probability` and `stable`.
+
+        Items need a `question` and `choices`, and no answer. The probability is averaged over the
+        orders. The options are `prompt`, `labels`, `orders`, `continuation`, `chat`, `system` and
+        `columns`.
+        """
+        from mlxscore.scorer.choosing import choose  # needs polars, which plain scoring does not
+
+        return choose(self, items, **options)
+
+    def score_prompts(self, prompts: Sequence[Prompt], chat: bool) -> list[Score]:
+        requests = self.model.encode(prompts, Encoding(chat=chat, bos=self.bos))
+        with naming_overflow(prompts, range(len(requests))):
+            return self.engine.score(requests)
 
 
 def _detailed(request: Request, scores: TokenScores) -> Score:

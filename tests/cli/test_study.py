@@ -91,7 +91,7 @@ def test_a_trial_of_the_real_design_needs_only_paths(tiny, tmp_path):
 
 
 def test_the_demo_finds_too_little_signal(tiny, tmp_path):
-    succeed("demo", "-m", tiny(), "--out", tmp_path)
+    succeed("demo", "--study", "-m", tiny(), "--out", tmp_path)
     assert_too_weak_to_hold(read(tmp_path / "results.json"))
     assert pl.read_parquet(tmp_path / "scores.parquet")["condition"].n_unique() == 5
 

@@ -10,8 +10,10 @@ from mlxscore.evals.choice.comparison import differences
 from mlxscore.evals.choice.design import Design
 from mlxscore.evals.choice.discordant import discordant_sets, discordant_tables
 from mlxscore.evals.choice.estimates import Paired, accuracies, gaps
+from mlxscore.evals.choice.inspection import inspect
 from mlxscore.evals.choice.outputs import Record
 from mlxscore.evals.choice.predictions import Predictions, predict
+from mlxscore.evals.choice.setups import setups
 from mlxscore.evals.choice.tables import CELL
 from mlxscore.plans import Analysis, Evidence
 
@@ -93,6 +95,11 @@ def tabulate(
         "dropped": tables.stored(evidence, "dropped", tables.DROPPED),
         **discordant_tables(discordant),
     }
+    if evidence.with_text:
+        wrong = inspect(predicted, only=["wrong"]).answers
+        frames["wrong_items"] = wrong.with_columns(
+            gold=pl.col("choices").list.get("gold"), option=pl.col("choices").list.get("option")
+        ).drop("choices")
     unpaired = tables.stored(evidence, "unpaired", tables.UNPAIRED).select("benchmark", "item_id")
     shifts = primary.filter(endpoint="shift").sort(-pl.col("estimate").abs(), maintain_order=True)
     results = {
@@ -111,6 +118,7 @@ def tabulate(
             "unpaired": unpaired.n_unique(),
         },
         "continuations": {name: design.continuation_of(name) for name in design.benchmarks},
+        "setups": list(setups(design)),
         "chance": {name: chances(design, items, name) for name in design.benchmarks},
         **{name: frames[name].to_dicts() for name in ("cells", "diagnostics")},
         "quantities": primary.filter(pl.col("quantity") != "accuracy").to_dicts(),

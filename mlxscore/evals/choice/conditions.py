@@ -11,9 +11,10 @@ from mlxscore.errors import MlxscoreError
 from mlxscore.evals.choice.design import Design
 from mlxscore.evals.choice.selection import Selection
 from mlxscore.evals.choice.tables import CONTENT_FREE_KEYS, SCORE_KEYS
-from mlxscore.evals.choice.views import View, framing_of, items_in, views_of
+from mlxscore.evals.choice.views import View, framing_of, views_of
 from mlxscore.items import option_orders
 from mlxscore.items.prompts import Opening, Shot, build_opening, build_prompts, build_shot
+from mlxscore.items.rows import items_in
 from mlxscore.items.shots import choose_shots
 from mlxscore.items.templates import Item, Template, Text
 from mlxscore.items.text import counted

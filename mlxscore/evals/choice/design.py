@@ -10,6 +10,7 @@ from mlxscore.evals.choice.endpoints import ENDPOINTS
 from mlxscore.items import AnswerFormat, Continuation, Orders
 from mlxscore.items.published import layouts
 from mlxscore.items.shots import Draw
+from mlxscore.items.templates import DEFAULT_OPTION, DEFAULT_PROMPT
 from mlxscore.plans import Dtype, Location, ModelSpec, Section
 
 ONLY_LANGUAGE = "*"  # in a condition: that of each benchmark that has just one
@@ -52,7 +53,7 @@ class Template(Section):
     """
 
     prompt: str
-    option: str = "{letter}. {option}"  # `{options}` is one such line per slot
+    option: str = DEFAULT_OPTION  # `{options}` is one such line per slot
     labels: tuple[str, ...] = ()  # in place of A, B, C, ...
     # Marks the place in the question that each option fills. The rest of the question is scored.
     blank: str | None = Field(default=None, min_length=1)
@@ -64,7 +65,7 @@ class Template(Section):
         return self
 
 
-ENGLISH = Template(prompt="Passage: {passage}\nQuestion: {question}\n{options}\nAnswer:")
+ENGLISH = Template(prompt=DEFAULT_PROMPT)
 
 
 class Rendering(Section):

@@ -7,7 +7,8 @@ import polars as pl
 
 from mlxscore.errors import MlxscoreError
 from mlxscore.evals.choice.estimates import Paired, accuracy
-from mlxscore.evals.choice.tables import CELL, OTHER, schema
+from mlxscore.evals.choice.tables import CELL, schema
+from mlxscore.items.rows import OTHER
 from mlxscore.stats.intervals import share_interval
 
 MEAN = "mean over groups"

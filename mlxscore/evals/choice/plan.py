@@ -10,8 +10,9 @@ from mlxscore.evals.choice.conditions import Asked
 from mlxscore.evals.choice.design import Design
 from mlxscore.evals.choice.groups import with_groups
 from mlxscore.evals.choice.selection import Selection, select
-from mlxscore.evals.choice.tables import DROPPED, ITEMS, OTHER
+from mlxscore.evals.choice.tables import DROPPED, ITEMS
 from mlxscore.items import option_orders
+from mlxscore.items.rows import OTHER
 from mlxscore.items.text import first_few
 from mlxscore.plans import Job, ModelSpec, Plan
 from mlxscore.requests import Prompt

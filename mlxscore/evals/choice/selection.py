@@ -1,6 +1,6 @@
 """Which of a benchmark's items are scored, and why the others are not."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,11 +9,11 @@ import polars as pl
 
 from mlxscore.errors import MlxscoreError
 from mlxscore.evals.choice.design import Benchmark, Design
-from mlxscore.evals.choice.tables import OTHER
 from mlxscore.evals.choice.views import views_of
 from mlxscore.items import Items, read_exclusions, read_items
 from mlxscore.items.audit import audit, uneven_options
 from mlxscore.items.pairing import pair, shuffled
+from mlxscore.items.rows import with_others
 from mlxscore.items.shots import Draw
 from mlxscore.items.templates import AS_WORDS
 from mlxscore.items.text import counted, first_few
@@ -80,7 +80,7 @@ def select(design: Design, name: str, root: Path) -> Selection:
     notes = [note for items in read for note in items.notes]
 
     groups = _groups(
-        {language: _with_others(items, fields) for language, items in languages.items()}
+        {language: with_others(items, fields) for language, items in languages.items()}
     )
     if len(groups) > 1:
         unkeyed = first_few([i.source for i in languages.values() if i.frame["key"].has_nulls()])
@@ -97,7 +97,7 @@ def select(design: Design, name: str, root: Path) -> Selection:
     # From the end of the shuffle, so that shots lie outside the sample where they can.
     own = pairs.filter(pl.col("reason").is_null()).sort("rank", descending=True)
     spare = {language: own.filter(language=language) for language in languages}
-    spare |= {language: _with_others(items, fields).frame for language, items in examples.items()}
+    spare |= {language: with_others(items, fields).frame for language, items in examples.items()}
     draws: dict[str, Draw] = {
         language: benchmark.draw if language in examples else "subject" for language in languages
     }
@@ -110,13 +110,6 @@ def select(design: Design, name: str, root: Path) -> Selection:
 
 def _digest(items: Items) -> str:
     return json_digest(items.frame.rows())
-
-
-def _with_others(items: Items, wanted: Collection[str]) -> Items:
-    """With the files' other columns, and any field that is `wanted` under its column's name."""
-    frame = items.frame.hstack(items.others.rename(lambda name: OTHER + name))
-    renamed = {OTHER + name: field for name, field in items.renamed.items() if name in wanted}
-    return replace(items, frame=frame.with_columns(**renamed))
 
 
 def _groups(languages: Mapping[str, Items]) -> list[dict[str, Items]]:

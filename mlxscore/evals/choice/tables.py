@@ -7,11 +7,11 @@ it has order 0 alone, with `slot` equal to `option`.
 
 import polars as pl
 
+from mlxscore.items.rows import OTHER
 from mlxscore.plans import Evidence
 
 CELL = ["model", "benchmark", "condition"]
 ITEM = [*CELL, "item_id"]
-OTHER = "column:"  # marks a column of the user's file in "items", whatever it is called
 
 
 def schema(text: list[str], **others: pl.DataType | type[pl.DataType]) -> pl.Schema:

@@ -4,13 +4,11 @@ from typing import NamedTuple
 
 import polars as pl
 
-from mlxscore.errors import MlxscoreError
 from mlxscore.evals.choice.design import Design
-from mlxscore.evals.choice.tables import OTHER
 from mlxscore.items import option_orders
 from mlxscore.items.prompts import Framing, Shot, build_opening, build_prompts
-from mlxscore.items.templates import AS_WORDS, Item, Template, Text
-from mlxscore.items.text import first_few
+from mlxscore.items.rows import items_in
+from mlxscore.items.templates import Template, Text
 from mlxscore.requests import Prompt
 
 
@@ -34,29 +32,6 @@ def views_of(design: Design, benchmark: str, condition: str) -> list[View]:
 def framing_of(design: Design, model: str, benchmark: str) -> Framing:
     each, system = design.benchmarks[benchmark], design.models[model].system
     return Framing(design.chat_of(model), system, each.turns, moves_spaces=bool(each.layouts))
-
-
-def items_in(rows: pl.DataFrame, template: Template, whose: str) -> list[Item]:
-    """Each row with the fields that the template takes. An empty one counts as lacking."""
-    columns = {name: name for name in ("question", "passage", "subject", "id")}
-    columns |= {name.removeprefix(OTHER): name for name in rows.columns if name.startswith(OTHER)}
-    values = {"question": pl.col("question")}
-    for field in sorted(template.fields - {"question"}):
-        name = field.removesuffix(AS_WORDS)
-        if name not in columns:
-            raise MlxscoreError(
-                f"The template {template.prompt!r} has an unknown field, at {{{name}. {whose} have "
-                f"{first_few([f'{{{known}}}' for known in ('options', *columns)], 30)}. Answers "
-                "and single options are not fields; for a brace itself, write {{ or }}."
-            )
-        value = pl.col(columns[name])
-        value = value.list.join(", ") if rows.schema[columns[name]] == pl.List else value
-        values[field] = value if name == field else value.str.replace_all("_", " ")
-    fields = [
-        {name: text for name, text in row.items() if text or name == "question"}
-        for row in rows.select(**values).iter_rows(named=True)
-    ]
-    return list(map(Item, fields, rows["options"].to_list(), rows["gold"]))
 
 
 def stored_prompts(

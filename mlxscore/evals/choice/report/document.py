@@ -16,6 +16,8 @@ from mlxscore.report import terminal
 from mlxscore.report.formats import count, percent
 from mlxscore.report.page import render
 
+MAX_ROWS = 2000  # of items on a page
+
 
 def html(analysis: Analysis, manifest: Mapping[str, Any]) -> str:
     return render("evals/choice/report/page.html", manifest, **values(analysis))
@@ -32,6 +34,7 @@ def values(analysis: Analysis, gap_edges: Sequence[float] = ()) -> dict[str, Any
         "findings": comparison.findings(analysis) if compares else [],
         "comparison": compares and (comparison.table(analysis), comparison.note(analysis)),
         "groups": list(_groups(analysis)),
+        "wrong_items": analysis.tables.get("wrong_items", pl.DataFrame()).head(MAX_ROWS).to_dicts(),
         "gold_slots": analysis.tables.get("gold_slots", pl.DataFrame()).to_dicts(),
         "endpoints": words.endpoints(analysis.results),
         "headings": partial(headings, analysis.results),
