@@ -15,7 +15,9 @@ from tests.cli.support import succeed, write_lines
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "convert/README.md", *sorted(ROOT.glob("docs/*.md"))]
 # These need a large or gated model, a data set, or a design that its owner has filled in.
-OUT_OF_REACH = re.compile(r"Qwen/|speakleash/|1\.7B|hf://|--tasks|study|analyze|MODEL|SOURCE")
+OUT_OF_REACH = re.compile(
+    r"Qwen/|speakleash/|1\.7B|hf://|--tasks|study|analyze|MODEL|SOURCE|arc-|belebele"
+)
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
@@ -38,6 +40,7 @@ def workplace(tiny, tmp_path, monkeypatch):
         shutil.copytree(tiny(), tmp_path / "HuggingFaceTB" / name)
     shutil.copytree(DATA / "demo", tmp_path, dirs_exist_ok=True)
     Path("quiz.csv").write_text(blocks(ROOT / "docs/scoring.md", "csv")[0])
+    Path("exam.txt").write_text(blocks(ROOT / "docs/prompts.md", "text")[1])
     write_lines(Path("held-out.jsonl"), [{"prompt": "Which?", "reference": "This one."}])
     save_peft(tiny(), tmp_path / "adapters/tuned")
 

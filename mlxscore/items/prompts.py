@@ -87,7 +87,7 @@ def build_prompts(
 def _prompt(
     name: str, opening: Opening, question: Text, answers: tuple[str, ...], id: str | None
 ) -> Prompt:
-    text, spans = join([opening.text, question])
+    text, spans = join([opening.text, question]) if opening.text.text else question
     if opening.messages:
         return Prompt(name, (*opening.messages, Message("user", text, spans)), answers, (), id)
     if opening.moves_spaces and text[-1:].isspace():

@@ -86,7 +86,8 @@ class Template:
         parts = _with_lines(self._halves[1], self._absent(item), cue, self.option, lines)
         values: dict[Any, str] = dict(item.fields)
         for order in orders:
-            values.update(enumerate([item.options[option] for option in order]))
+            for slot, option in enumerate(order):
+                values[slot] = item.options[option]
             yield _fill(parts, values)
 
     def answers(self, item: Item, order: Order | None = None) -> Sequence[str]:
@@ -165,14 +166,20 @@ def _with_lines(
         prompt = prompt[: max(found.end() for found in _FIELD.finditer(prompt) if found[1])]
     parts: list[tuple[Text, str | int]] = []
     for literal, key in _parse(_trimmed(prompt, absent if labels else absent | {"options"})):
-        parts.append((literal, key))  # an item has no field "options", so that one stays empty
+        parts.append((literal, key))
         for slot, label in enumerate(labels if key == "options" else ()):
             parts += [(Text("\n"), "")] * (slot > 0)
             parts += [
                 (join([own, Text(label)]), "") if name == "letter" else (own, name and slot)
                 for own, name in _parse(line)
             ]
-    return tuple(parts)
+    merged, waiting = [], Text()
+    for literal, key in parts:  # fewer parts fill faster
+        waiting = join([waiting, literal])
+        if key not in ("", "options"):
+            merged.append((waiting, key))
+            waiting = Text()
+    return (*merged, (waiting, ""))
 
 
 @cache

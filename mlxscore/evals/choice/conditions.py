@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from statistics import mode
 
+import numpy as np
 import polars as pl
 
 from mlxscore.errors import MlxscoreError
@@ -102,18 +103,19 @@ class Asked:
 
     def continuations(self) -> pl.Series:
         """Of each item, in the stored order."""
-        return pl.Series([list(self._template.answers(item)) for item in self._items[-1]])
+        texts = [text for item in self._items[-1] for text in self._template.answers(item)]
+        return _in_lists(pl.Series(texts), self.rows["options"].list.len())
 
-    def shots(self) -> pl.Series:
+    def shots(self) -> pl.Series | None:
         """Of each item, as the table "items" holds them."""
+        if not self._shots:
+            return None
         texts = {row: [shot.question.text, shot.answer] for row, shot in self._shots.items()}
         places = {row: 2 * place for place, row in enumerate(texts)}
         # Gathered, so that items share the bytes of their shots.
         flat = pl.Series([text for pair in texts.values() for text in pair], dtype=pl.String)
         wanted = [places[row] + half for rows in self._chosen for row in rows for half in (0, 1)]
-        if not wanted:
-            return pl.repeat([], self.rows.height, dtype=pl.List(pl.String), eager=True)
-        return flat.gather(wanted).reshape((self.rows.height, -1)).arr.to_list()
+        return _in_lists(flat.gather(wanted), pl.Series([2 * len(rows) for rows in self._chosen]))
 
     def notes(self) -> Iterator[str]:
         if self._has_passage and "passage" not in self._template.fields:
@@ -207,3 +209,9 @@ class Asked:
             for (template, language), pool in zip(self._views, self._pools, strict=True)
         ]
         return dict(zip(used, map(build_shot, zip(*by_view, strict=True)), strict=True))
+
+
+def _in_lists(values: pl.Series, sizes: pl.Series) -> pl.Series:
+    """Polars is slow to make a column from Python's lists."""
+    rows = pl.DataFrame({"row": np.repeat(np.arange(len(sizes)), sizes), "values": values})
+    return rows.group_by("row", maintain_order=True).agg("values")["values"]
