@@ -6,13 +6,17 @@ BIN := .venv/bin
 # These two hold numpy to an older, slower BLAS kernel.
 TIMED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 
-.PHONY: demo test lint wheel bench bench-full
+.PHONY: demo test families lint wheel bench bench-full
 
 demo: .venv/installed
 	$(BIN)/mlxscore demo
 
 test: .venv/installed-test
 	$(BIN)/pytest
+
+# Every family and setting against torch. Run again, it goes on from where it stopped.
+families: .venv/installed-test
+	MLXSCORE_ALL_FAMILIES=1 OMP_NUM_THREADS=1 nice $(BIN)/pytest --stepwise tests/families
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .

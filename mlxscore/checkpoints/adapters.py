@@ -10,6 +10,7 @@ import mlx.core as mx
 import mlx.nn as nn
 from mlx.utils import tree_unflatten
 
+from mlxscore.checkpoints.architecture import require_runnable
 from mlxscore.checkpoints.checkpoint import Checkpoint
 from mlxscore.checkpoints.families import Config, family_of
 from mlxscore.checkpoints.sources import locate
@@ -102,17 +103,23 @@ def read_adapter(source: str | Path, checkpoint: Checkpoint, root: Path = Path()
         ) from None
     if read is _peft and (fit := family_of(checkpoint.config).adapter_rows):
         updates = {path: u._replace(up=fit(model, path, u.up)) for path, u in updates.items()}
+    require_runnable(_wrapped(model, updates), f"{checkpoint.source} under the adapter {source}")
     digest = json_digest([remembered_digest(folder / CONFIG), remembered_digest(file)])
     return Adapter(str(source), digest, updates)
 
 
 def with_adapter(model: nn.Module, adapter: Adapter) -> nn.Module:
     """A new module tree over the same weights. `model` stays as it is."""
+    adapted = _wrapped(model, adapter.updates)
+    mx.eval(adapted.parameters())
+    return adapted
+
+
+def _wrapped(model: nn.Module, updates: dict[str, Update]) -> nn.Module:
     adapted = copy.deepcopy(model)  # copies of MLX arrays share their memory
     layers = dict(adapted.named_modules())
-    wrapped = {path: LoraLinear(layers[path], update) for path, update in adapter.updates.items()}
+    wrapped = {path: LoraLinear(layers[path], update) for path, update in updates.items()}
     adapted.update_modules(tree_unflatten(list(wrapped.items())))
-    mx.eval(adapted.parameters())
     return adapted.eval()
 
 

@@ -104,8 +104,7 @@ def require_runnable(model: nn.Module, source: str) -> None:
     except Exception as error:  # mlx-lm checks little, so a misfit fails in any way
         reason = str(error).partition("\n")[0]
         raise MlxscoreError(
-            f"mlx-lm cannot run {source} with the settings in its config.json ({reason}). "
-            "Score it with transformers instead."
+            f"mlx-lm cannot run {source} ({reason}). Score it with transformers instead."
         ) from None
 
 

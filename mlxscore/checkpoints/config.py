@@ -123,8 +123,16 @@ def _parsed(written: Config) -> Config:
 
     config_class = CONFIG_MAPPING[written["model_type"]]
     written = config_class._decode_special_floats(written)  # how it saves an infinity
+    derived = {  # transformers refuses a config that has one of these
+        alias
+        for alias, key in config_class.attribute_map.items()
+        if getattr(getattr(config_class, key, None), "fset", True) is None
+    }
+    written = {key: value for key, value in written.items() if key not in derived}
     parsed = config_class.from_dict(copy.deepcopy(written))
-    aliases = {alias: getattr(parsed, alias, None) for alias in parsed.attribute_map}
+    aliases = {
+        key: getattr(parsed, key, None) for key in parsed.attribute_map if key not in derived
+    }
     config: Config = written | aliases | parsed.to_dict()
     if text := config.get("text_config"):
         text = _parsed((written.get("text_config") or {}) | text)

@@ -72,7 +72,7 @@ def _quantised(checkpoint: Checkpoint, dtype: str | None, bits: int) -> tuple[Te
             "Convert the unquantised model."
         )
     model = cast(checkpoint.lazy_model(), dtype) if dtype else checkpoint.lazy_model(as_stored=True)
-    choice = getattr(model, "quant_predicate", lambda path, layer: True)  # routers keep 8 bits
+    choice = getattr(model, "quant_predicate", None)  # routers keep 8 bits
     nn.quantize(
         model,
         GROUP_SIZE,
@@ -80,7 +80,7 @@ def _quantised(checkpoint: Checkpoint, dtype: str | None, bits: int) -> tuple[Te
         class_predicate=lambda path, layer: (
             hasattr(layer, "to_quantized")
             and layer.weight.shape[-1] % GROUP_SIZE == 0
-            and choice(path, layer)
+            and (choice is None or choice(path, layer))
         ),
     )
     return parameters(model), {"quantization": {"group_size": GROUP_SIZE, "bits": bits}}

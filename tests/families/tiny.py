@@ -20,10 +20,11 @@ MULTIMODAL = modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
 # transformers saves a text-only fine-tune under these types, which mlx-lm knows by other names.
 RENAMED = {"gemma3n_text", "ministral", "qwen3_5_moe_text", "qwen3_5_text"}
 IN_MLX_LM = {module.name for module in pkgutil.iter_modules(mlx_lm.models.__path__)}
-SHARED_FAMILIES = sorted(
+IN_BOTH_LIBRARIES = sorted(
     (IN_MLX_LM | MODEL_REMAPPING.keys() | RENAMED)
     & (CAUSAL.keys() | MULTIMODAL.keys())
-    - {"gemma3n"}  # its towers need timm: see `published.py` for its form
+    - {"gemma3n"}  # its towers need timm: see `test_layouts.py`
+    - {"muse_spark"}  # mlx-lm runs it only on Metal
 )
 
 

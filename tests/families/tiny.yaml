@@ -1,6 +1,6 @@
 # What makes any family's default config tiny. A family takes the keys that its config class has.
 every family:
-  {vocab_size: 320, vocab_size_per_layer_input: 320, pad_token_id: 0, bos_token_id: 1, eos_token_id: 2,
+  {vocab_size: 384, vocab_size_per_layer_input: 384, pad_token_id: 0, bos_token_id: 1, eos_token_id: 2,
    hidden_size: 64, intermediate_size: 96, num_hidden_layers: 4, max_position_embeddings: 1024,
    num_attention_heads: 4, num_key_value_heads: 2, head_dim: 16, n_positions: 1024,
    num_experts: 4, num_local_experts: 4, n_routed_experts: 4, num_experts_per_tok: 2,
@@ -84,8 +84,6 @@ families:
   mistral: {sliding_window: 16}
   mistral4: {num_key_value_heads: 4, head_dim: 32}
   muse_glimmer: {sliding_window: 16, outer: {projector_hidden_size: 32, out_hidden_size: 128}}
-  muse_spark: {sliding_window: 16, moe_hidden_size: 32, outer: {projector_hidden_size: 32, out_hidden_size: 128, 
-     audio_config: {out_hidden_size: 64, hidden_sizes: [8, 8, 8, 8], depths: [1, 1, 1, 1]}}}
   nemotron_h: {mamba_num_heads: 8, mamba_head_dim: 16, ssm_state_size: 32, n_groups: 2, moe_shared_expert_intermediate_size: 32}
   olmo_hybrid: {linear_num_value_heads: 2}
   olmo3: {sliding_window: 16}

@@ -55,6 +55,7 @@ def gemma3n_body(model: nn.Module, text: Config) -> None:
 
     for body in _modules_with(model, "embed_tokens"):
         body.__class__ = Gemma3nModel
+        body.config.altup_coef_clip = None  # transformers clips only in training
 
 
 class GroupedGatedNorm(nn.Module):

@@ -8,7 +8,7 @@ from mlxscore.checkpoints.families.family import Family
 RIGHT_AS_THEY_ARE = """
     cohere dots1 ernie4_5 exaone gemma2 glm4 gptj granite granitemoe helium hunyuan_v1_dense
     internlm3 iquestcoder laguna lfm2_moe llama mellum ministral3 mistral mistral4 mixtral
-    muse_spark olmo2 olmoe phi phi3 qwen2 qwen2_5_vl qwen2_moe qwen2_vl qwen3 qwen3_vl seed_oss
+    olmo2 olmoe phi phi3 qwen2 qwen2_5_vl qwen2_moe qwen2_vl qwen3 qwen3_vl seed_oss
     smollm3 stablelm
 """
 
