@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from mlxscore.pipeline.analysis import analyze as analyze
     from mlxscore.pipeline.analysis import sesoi as sesoi
     from mlxscore.pipeline.commands import likelihood as likelihood
+    from mlxscore.pipeline.commands import perplexity as perplexity
     from mlxscore.pipeline.commands import score as score
     from mlxscore.pipeline.comparing import compare as compare
     from mlxscore.pipeline.comparing import show as show
@@ -31,7 +32,7 @@ _HOMES = {
     "checkpoints": ("convert",),
     "checkpoints.transfer": ("transfer",),
     "pipeline.analysis": ("Results", "analyze", "sesoi"),
-    "pipeline.commands": ("likelihood", "score"),
+    "pipeline.commands": ("likelihood", "perplexity", "score"),
     "pipeline.comparing": ("compare", "show"),
     "pipeline.designed": ("run",),
     "pipeline.registering": ("init", "register"),

@@ -1,6 +1,6 @@
 """What each kind of run gives the pipeline, and gets from it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
@@ -49,6 +49,14 @@ class Intervals(Section):
     seed: NonNegativeInt = 42
 
 
+class Windowed(NamedTuple):
+    """Whole documents, to be scored in windows. Without a size, the models decide it."""
+
+    read: Callable[[], Iterator[tuple[int, str]]]  # each piece of text, after its document's number
+    window: int | None
+    stride: int | None
+
+
 @dataclass(frozen=True)
 class Job:
     """Prompts for one model under one adapter. Neighbouring jobs on one model load it once."""
@@ -67,6 +75,7 @@ class Job:
     # Generate greedily after each context too, up to its number of tokens. Adds `generated`,
     # the text, and its `exact_match` and `exact_match_raw` with the continuation.
     generate_tokens: Sequence[int] = ()
+    windowed: Windowed | None = None  # in place of prompts; `keys` then has a row for each piece
 
 
 class Input(NamedTuple):

@@ -1,5 +1,6 @@
 """The commands that write and check models."""
 
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,18 @@ def convert(source: str, dest: Path, **options: Any) -> None:
     for note in done.notes:
         click.echo(note)
     click.echo(f"{dest} {_state(done.reused)}: {done.size / 1e6:,.0f} MB of weights.")
+    if options["bits"]:
+        name = f"{options['bits']}-bit"
+        models = "-m", f"original={source}", "-m", f"{name}={dest}"
+        command = (
+            "mlxscore",
+            "perplexity",
+            *models,
+            "wikitext",
+            "--out",
+            f"{dest.absolute().name}-cost",
+        )
+        click.echo(f"To measure what that cost:\n  {shlex.join(command)}")
 
 
 @click.command()

@@ -153,9 +153,14 @@ class Engine:
             left -= tokens
             yield Scored(done, totals[done], is_greedy[done], tokens, detail)
 
-    def passes(self, paths: Paths, *, fast: bool = False) -> Iterator[tuple[Indices, Pass]]:
-        """Each pass that these paths need, with the indices of its requests."""
-        model = self.model
+    def passes(
+        self, paths: Paths, *, fast: bool = False, model: nn.Module | None = None
+    ) -> Iterator[tuple[Indices, Pass]]:
+        """Each pass that these paths need, with the indices of its requests.
+
+        `model` is a changed copy of `self.model`, to run in its place.
+        """
+        model = self.model if model is None else model
         # LongRoPE turns every position of a long request differently, so it shares with no short.
         switches = [module for module in model.modules() if hasattr(module, "switches_at")]
         is_long = np.zeros(len(paths.requests), bool)

@@ -102,16 +102,20 @@ def widen_in_blocks(model: nn.Module, pace: Pace) -> None:
 def normalise(logits: mx.array) -> tuple[mx.array, mx.array]:
     """Each row's peak, and the log of its summed exponentials once the peak is taken off."""
     peaks = logits.max(-1)
-    # One running float32 sum over a large vocabulary loses its tail: 8e-4 at 152,000 tokens.
-    terms = mx.pad(mx.exp(logits - peaks[:, None]), [(0, 0), (0, -logits.shape[1] % SUM_BLOCK)])
-    return peaks, mx.log(terms.reshape(len(logits), -1, SUM_BLOCK).sum(-1).sum(-1))
+    return peaks, mx.log(row_sums(mx.exp(logits - peaks[:, None])))
+
+
+def row_sums(terms: mx.array) -> mx.array:
+    """One running float32 sum over a large vocabulary loses its tail: 8e-4 at 152,000 tokens."""
+    padded = mx.pad(terms, [(0, 0), (0, -terms.shape[1] % SUM_BLOCK)])
+    return padded.reshape(len(terms), -1, SUM_BLOCK).sum(-1).sum(-1)
 
 
 class Head:
     """Works in float32 whatever the body's dtype: 16-bit logits tie, and ties favour a letter."""
 
     def __init__(self, forward: Forward, vocabulary: int, normalise: Normalise, pace: Pace) -> None:
-        self._forward, self._normalise, self._pace = forward, normalise, pace
+        self._forward, self.normalise, self._pace = forward, normalise, pace
         self.chunk = floor_power(LOGITS_AT_ONCE // vocabulary)
 
     def logits(self, hidden: mx.array) -> mx.array:
@@ -130,7 +134,7 @@ class Head:
 
     def _read(self, hidden: mx.array, reads: Reads, top: int) -> Readings:
         logits = self.logits(hidden)
-        peaks, log_sums = self._normalise(logits)
+        peaks, log_sums = self.normalise(logits)
         at = mx.array(reads.nodes, mx.int32)
         below_peak = logits[at, mx.array(reads.targets)] - peaks[at]
         best = _most_likely(logits, top)

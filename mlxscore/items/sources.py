@@ -4,7 +4,7 @@ import glob
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePath
 
 from mlxscore.errors import MlxscoreError
@@ -25,7 +25,14 @@ _OTHER_TABLES = (".xls", ".xlsm", ".xlsb", ".ods", ".numbers", ".arrow", ".feath
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zstd", ".lz4", ".zip")
 
 
-def find_files(source: str, root: Path, split: str = "test") -> tuple[list[Path], list[str]]:
+def find_files(
+    source: str,
+    root: Path,
+    split: str = "test",
+    *,
+    wanted: Callable[[Path], bool] | None = None,
+    described: str = FORMATS,
+) -> tuple[list[Path], list[str]]:
     """The files, and notes on any left out. Of a folder that holds several splits, take `split`."""
     folder, pattern = _download(source) if source.startswith("hf:") else (root, source)
     pattern = os.path.expanduser(pattern)  # noqa: PTH111  Path's raises on `~$quiz.xlsx`
@@ -39,10 +46,10 @@ def find_files(source: str, root: Path, split: str = "test") -> tuple[list[Path]
         names = glob.glob(str(Path(pattern)), root_dir=folder, recursive=True)  # noqa: PTH207
         found = sorted({folder / name for name in names if not _is_hidden(Path(name).name)})
     # A table that cannot be read is among them, so that it is refused and not passed over.
-    files = [file for file in found if _is_table(file) and not file.is_dir()]
+    files = [file for file in found if (wanted or is_table)(file) and not file.is_dir()]
     if not files:
         raise MlxscoreError(
-            f"Found no {FORMATS} file at {path}. Name a file, a folder, "
+            f"Found no {described} file at {path}. Name a file, a folder, "
             f"a glob, or a dataset file on the Hub as {_HUB_FORM}."
         )
     notes = []
@@ -92,7 +99,7 @@ def _is_hidden(name: str) -> bool:
     return name.startswith((".", "~$"))  # Excel keeps `~$quiz.xlsx` beside an open workbook
 
 
-def _is_table(path: Path) -> bool:
+def is_table(path: Path) -> bool:
     inner = path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path
     return inner.suffix.lower() in (*SUFFIXES, *_OTHER_TABLES)
 

@@ -14,7 +14,7 @@ from mlxscore.items.limits import DEEPEST_JSON, LIMITS, require_within_limits
 
 _NEXT_VALUE = re.compile(r"\S")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-_NOT_UTF8 = (
+NOT_UTF8 = (
     'the text is not UTF-8. It may be UTF-16, as Excel\'s "Unicode Text" is, or in a code page '
     'such as Windows-1250, as its plain "CSV" is. Save it as UTF-8 (in Excel, as "CSV UTF-8").'
 )
@@ -38,7 +38,7 @@ def read_verbatim(path: Path) -> str:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise MlxscoreError(f"{path}, line {line}: {_NOT_UTF8}") from error
+        raise MlxscoreError(f"{path}, line {line}: {NOT_UTF8}") from error
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise MlxscoreError(
             f"Cannot read {path} as gzip: {error}. Download or compress it again."
@@ -46,7 +46,7 @@ def read_verbatim(path: Path) -> str:
     except OSError as error:
         raise MlxscoreError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     if "\0" in text[:2]:  # English in UTF-16 without a byte-order mark is valid UTF-8
-        raise MlxscoreError(f"{path}, line 1: {_NOT_UTF8}")
+        raise MlxscoreError(f"{path}, line 1: {NOT_UTF8}")
     return text
 
 

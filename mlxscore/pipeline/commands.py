@@ -9,6 +9,7 @@ from typing import Any
 from mlxscore.evals.arguments import Source, Sources
 from mlxscore.evals.choice.arguments import design_from as choice_design
 from mlxscore.evals.likelihood.plan import design_from as likelihood_design
+from mlxscore.evals.perplexity.plan import design_from as perplexity_design
 from mlxscore.items.frames import as_jsonl, rows_of, scratch_folder
 from mlxscore.pipeline.analysis import Results
 from mlxscore.pipeline.designs import Planned, build_design, plan_design
@@ -78,4 +79,14 @@ def likelihood(
     """
     check_out(out)
     design = build_design(likelihood_design, model, examples, adapters, **options)
+    return score_plan(plan_design(design), Path(out))
+
+
+def perplexity(models: Sources, texts: Source, out: Source, **options: Any) -> Results:
+    """Score whole texts under each model, and compare the others with the first.
+
+    The options are the command's, such as `window` or `stride`.
+    """
+    check_out(out)
+    design = build_design(perplexity_design, models, texts, **options)
     return score_plan(plan_design(design), Path(out))

@@ -11,6 +11,7 @@ KINDS = {
     "choice": "mlxscore.evals.choice",
     "comparison": "mlxscore.evals.choice.across_runs",
     "likelihood": "mlxscore.evals.likelihood",
+    "perplexity": "mlxscore.evals.perplexity",
     "option-order": "mlxscore.studies.option_order",
     "reference-likelihood": "mlxscore.studies.reference_likelihood",
 }

@@ -20,6 +20,8 @@ from mlxscore.pipeline.locks import Registration
 from mlxscore.pipeline.ranks import Ranks, join_ranks
 from mlxscore.pipeline.resuming import take_up
 from mlxscore.pipeline.tasks import Task, hint_at_chat, open_jobs, prepare
+from mlxscore.pipeline.text_scoring import score_texts
+from mlxscore.pipeline.text_tasks import TextTask, prepare_texts
 from mlxscore.report.progress import progress_bar
 from mlxscore.storage import json_digest
 
@@ -83,7 +85,7 @@ def _tasks(
     if registration:
         registration.check(opened)
     hint_at_chat(planned.design, opened)
-    return prepare(opened)
+    return prepare_texts(opened) if any(job.windowed for job in jobs) else prepare(opened)
 
 
 def _manifest(
@@ -132,6 +134,9 @@ def _require_same_ranks(ranks: Ranks, planned: Planned, tasks: Sequence[Task]) -
 def _score_tasks(
     tasks: Sequence[Task], unscored: Unscored, ranks: Ranks, folder: runs.RunFolder | None
 ) -> None:
+    if on_texts := [task for task in tasks if isinstance(task, TextTask)]:
+        score_texts(on_texts, unscored, ranks, folder)
+        return
     waiting = [number for number, task in enumerate(tasks) if unscored[task.job.name]]
     for number, engine in _engines(tasks, waiting):
         task = tasks[number]

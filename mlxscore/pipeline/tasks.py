@@ -161,11 +161,14 @@ def hint_at_chat(design: Design, opened: Sequence[Opened]) -> None:
             log.warning("%s seems tuned for chat, and gets plain text. Try --chat.", name)
 
 
-def prepare(opened: Sequence[Opened]) -> list[Task]:
-    """Whatever can be refused is refused here, before any job is scored."""
+def require_memory(opened: Sequence[Opened]) -> None:
     for each in {(each.job.model, each.job.dtype): each for each in opened}.values():
         checkpoints.require_memory(each.model.checkpoint, each.job.dtype)
 
+
+def prepare(opened: Sequence[Opened]) -> list[Task]:
+    """Whatever can be refused is refused here, before any job is scored."""
+    require_memory(opened)
     tasks, encodings = [], {}
     overlong: list[Overlong] = []
     for each in opened:

@@ -165,7 +165,7 @@ def _opening(
 ) -> tuple[int, ...]:
     """The BOS that a context lacks. An empty one needs a token to stand on."""
     if encoding.bos == "always" or not len(ids):
-        opening = tokenizer.opening_ids or (_start_id(tokenizer),)
+        opening = tokenizer.opening_ids or (start_id(tokenizer),)
     elif encoding.bos == "tokenizer" and not text.chat:  # a chat template writes its own
         opening = tokenizer.opening_ids
     else:
@@ -173,7 +173,7 @@ def _opening(
     return () if tuple(ids[: len(opening)]) == opening else opening
 
 
-def _start_id(tokenizer: Tokenizer) -> int:
+def start_id(tokenizer: Tokenizer) -> int:
     start = tokenizer.eos_id if tokenizer.bos_id is None else tokenizer.bos_id
     if start is None:
         raise MlxscoreError(

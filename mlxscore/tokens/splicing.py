@@ -62,7 +62,7 @@ def splice(
     changes = {}
     for tail, ends in distinct:
         alone = next(encoded)
-        splices = [_compare(alone, next(encoded)) for _ in ends]
+        splices = [splice_between(alone, next(encoded)) for _ in ends]
         # A token that no ending changes anchors the splice: merges cannot reach across it. From
         # there on, the tail alone must be cut as it is within the whole start.
         unchanged = len(alone) - max((dropped for dropped, _ in splices), default=0)
@@ -75,7 +75,7 @@ def splice(
             spliced.append(splices)
         else:
             wholes = tokenizer.control.encode([start + ending for ending in ends])
-            spliced.append([_compare(ids, whole) for whole in wholes])
+            spliced.append([splice_between(ids, whole) for whole in wholes])
     return spliced
 
 
@@ -95,7 +95,7 @@ def _last_word(text: str) -> str:
     return match[0][::-1] if match else text
 
 
-def _compare(start: TokenIds, whole: TokenIds) -> Splice:
+def splice_between(start: TokenIds, whole: TokenIds) -> Splice:
     kept = 0
     for alone, joined in zip(start.tolist(), whole.tolist(), strict=False):
         if alone != joined:
