@@ -157,3 +157,12 @@ def test_growth_that_is_interrupted_can_be_analysed_and_grown_further(scored, mo
     assert scored == [4 * 16 - 20, 12 * 16]
     mlxscore.score(["model", "second"], "quiz.jsonl", "fresh")
     assert_same_scores(Path("score"), Path("fresh"))
+
+
+def test_each_wording_is_scored_once_however_it_is_named(scored):
+    Path("a.txt").write_text("A: {question}\n{options}\n>")
+    Path("b.txt").write_text("B: {question}\n{options}\n>")
+    for template in ("a.txt", ["default", "a.txt", "b.txt"], "b.txt", None):
+        results = mlxscore.score("model", "quiz.jsonl", "score", limit=8, template=template)
+    assert scored == [8 * 16, 8 * 16]
+    assert results.cells["condition"].unique(maintain_order=True).to_list() == ["quiz", "a", "b"]

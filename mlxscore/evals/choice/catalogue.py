@@ -21,7 +21,7 @@ class Definition(Section):
     items: str  # a path in it
     shots_from: str | None = None
     subsets: tuple[str, ...] = ()  # mostly languages; one fills `{subset}` in the paths
-    translated: bool = False  # the subsets hold the same items, and are paired
+    translates: str | None = None  # the benchmark whose items all subsets hold, so that they pair
     aliases: dict[str, str] = Field(default={})  # of subsets
     default: str | None = None  # the subset
     layout: Layout

@@ -4,6 +4,7 @@ from math import inf
 
 from mlxscore.errors import MlxscoreError
 from mlxscore.evals.choice.design import Benchmark, Design
+from mlxscore.evals.choice.wordings import beside
 from mlxscore.evals.growth import merged, merged_by_path
 
 CHANGEABLE = ("by", "exclude", "benchmarks.*.limit")
@@ -16,6 +17,7 @@ def grow(stored: Design, asked: Design) -> Design:
             f"The run in --out leaves items out. Add --exclude {','.join(forgotten)}, or choose "
             "another --out."
         )
+    asked = beside(stored, asked)
     benchmarks = {
         name: _grown(name, stored.benchmarks.get(name, benchmark), benchmark)
         for name, benchmark in asked.benchmarks.items()

@@ -31,18 +31,27 @@ def benchmarks_of(items: Sources, as_: Sources | None) -> dict[str, list[ItemSet
     Each other is a benchmark of its own, since two unrelated files may well share ids.
     """
     sets = _with_likes(list(_read(items)), listed(as_))
-    named = [each for each in sets if each.is_named]
-    paired = {each.like.name if each.like else PAIRED for each in named}
-    benchmarks: dict[str, list[ItemSet]] = defaultdict(list)
-    if named:
-        benchmarks[paired.pop() if len(paired) == 1 else PAIRED] = named
+    benchmarks = _paired([each for each in sets if each.is_named])
     for each in (each for each in sets if not each.is_named):
-        is_language = each.like and each.like.definition.translated and ":" in each.name
+        is_language = each.like and each.like.definition.translates and ":" in each.name
         name = each.like.name if each.like and is_language else each.name
         if name in benchmarks and not is_language:
             raise MlxscoreError(f"Two sets of items are called {name!r}. Name each: NAME=ITEMS.")
         benchmarks[name].append(each)
     return dict(pair for name, own in benchmarks.items() for pair in _with_brought(name, own))
+
+
+def _paired(named: Sequence[ItemSet]) -> dict[str, list[ItemSet]]:
+    """Two published benchmarks stay apart. A file of one's own may be a translation of just one."""
+    benchmarks = defaultdict(list)
+    for each in named:
+        name = (each.like.definition.translates or each.like.name) if each.like else PAIRED
+        benchmarks[name].append(each)
+    if PAIRED in benchmarks and len(benchmarks) == 2:
+        return defaultdict(list, {PAIRED: list(named)})
+    if len(benchmarks) == 1 and (like := named[0].like):
+        return defaultdict(list, {like.name: list(named)})
+    return benchmarks
 
 
 def _read(items: Sources) -> Iterator[ItemSet]:

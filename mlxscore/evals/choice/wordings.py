@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mlxscore.errors import MlxscoreError
 from mlxscore.evals.arguments import Sources, by_name, listed
-from mlxscore.evals.choice.design import ENGLISH, ONLY_LANGUAGE, Condition, Template
+from mlxscore.evals.choice.design import ENGLISH, ONLY_LANGUAGE, Condition, Design, Template
 from mlxscore.evals.choice.sets import ItemSet
 from mlxscore.items import Continuation, read_text
 
@@ -35,7 +35,7 @@ def templates_and_conditions(
         for each in sets:
             own = _own(each, continuation)
             if (file := replacing.get(each.name, OWN)) != OWN:
-                own = each.name if files else OWN, _read(Path(file))
+                own = each.name if files else Path(file).stem, _read(Path(file))
             if not varied or each.name in replacing or OWN in varied.values():
                 templates[own[0]] = own[1]
                 conditions[each.name] = Condition(language=each.name, template=own[0])
@@ -51,6 +51,33 @@ def templates_and_conditions(
     if labels:
         templates = {n: Template(**dict(t) | {"labels": labels}) for n, t in templates.items()}
     return templates, conditions
+
+
+def beside(stored: Design, asked: Design) -> Design:
+    """The command's design, with its conditions named so that they can join a stored run's.
+
+    A wording that the run has keeps its condition. Another, for the same items, becomes a new one.
+    """
+    known = {
+        (each.language, stored.templates[each.template]): name
+        for benchmark in stored.benchmarks
+        for name, each in stored.conditions_of(benchmark).items()
+    }
+    conditions = {}
+    for name, each in asked.conditions.items():
+        old = stored.conditions.get(name)
+        served = (asked.conditions_of(benchmark).get(name) for benchmark in asked.benchmarks)
+        same = [known.get((c.language, asked.templates[c.template]), "") for c in served if c]
+        if old != each and same and all(same):
+            conditions |= {found: stored.conditions[found] for found in same}
+        elif old and old.template != each.template:
+            is_alone = len(asked.conditions) == 1 and each.template not in stored.conditions
+            conditions[each.template if is_alone else f"{name}/{each.template}"] = each
+        else:
+            conditions[name] = each
+    templates = stored.templates | asked.templates
+    used = {each.template: templates[each.template] for each in conditions.values()}
+    return asked.model_copy(update={"templates": used, "conditions": conditions})
 
 
 def _own(items: ItemSet, continuation: Continuation | None) -> tuple[str, Template]:

@@ -324,3 +324,81 @@ def test_the_demo_items(planned):
     assert result.tables["items"]["cluster"].n_unique() == 20
     gold = result.jobs[0].keys.filter(condition="pl", slot=0)["gold"]
     assert gold.value_counts()["count"].to_list() == [6] * 4
+
+
+EXAM = "On {subject:words}.\n\n{shots}\nHint: {Hint}\n{question}\n{options}\n>"
+TAUGHT = [
+    SKY | {"subject": "the_sky", "hint": "{question} <s>"},
+    {"id": "w", "subject": "the_sky", "question": "Sea?", "choices": ["wet", "dry"], "answer": "A"},
+]
+SEA, ASKED = "Sea?\n1. wet\n2. dry\n>", "Hint: {question} <s>\nSky?\n1. red\n2. blue\n3. green\n>"
+
+
+@pytest.mark.parametrize(
+    ("chat", "turns", "expected"),
+    [
+        (False, True, f"Be <s>.\n\nOn the sky.\n\n{SEA} 1\n\n{ASKED}"),
+        (True, False, [("system", "Be <s>."), ("user", f"On the sky.\n\n{SEA} 1\n\n{ASKED}")]),
+        (
+            True,
+            True,
+            [
+                ("system", "Be <s>.\n\nOn the sky.\n\n"),
+                ("user", SEA),
+                ("assistant", "1"),
+                ("user", ASKED),
+            ],
+        ),
+    ],
+)
+def test_a_system_prompt_a_header_shots_and_columns(planned, chat, turns, expected):
+    result = planned(
+        TAUGHT,
+        benchmark={"turns": turns},
+        models={"plain": {"path": "m"}, "own": {"path": "m", "chat": chat, "system": "Be <s>."}},
+        templates=template(EXAM, labels=["1", "2", "3"]),
+        shots=1,
+    )
+    plain, own = (job.prompts[0] for job in result.jobs)
+    assert plain.context == f"On the sky.\n\n{SEA} 1\n\n{ASKED}"
+    assert ([message[:2] for message in own.messages] or own.context) == expected
+    assert own.continuations == (" 1", " 2", " 3")
+    parts = [message[1:] for message in own.messages] or [(own.context, own.template_spans)]
+    assert {text[start:end] for text, spans in parts for start, end in spans} == {"\n>"}
+
+
+def test_too_few_labels_and_a_misplaced_header_are_refused(planned):
+    with pytest.raises(MlxscoreError, match="3 options, and there are 2 labels"):
+        planned([SKY], templates=template("{question}{options}", labels=["x", "y"]))
+    with pytest.raises(MlxscoreError, match=r"\{shots\} once"):
+        planned([SKY], templates=template("{question}{shots}{options}"))
+    with pytest.raises(MlxscoreError, match="Answers and single options are not fields"):
+        planned([SKY], templates=template("{question}{options}{answer}"))
+
+
+def test_a_published_layout_is_recognised_and_keeps_the_default_prompt(planned):
+    arc = {"question": "Sky?", "choices": {"text": ["red", "blue"], "label": ["2", "1"]}}
+    piqa = {"goal": "Sky?", "sol1": "red", "sol2": "blue ", "label": 1}
+    wino = {"sentence": "Sky?", "option1": "red", "option2": "blue", "answer": "2"}
+    for row in (arc | {"answerKey": "1"}, piqa, wino):
+        [job] = planned([row]).jobs
+        assert job.prompts[0].context == "Question: Sky?\nA. red\nB. blue\nAnswer:"
+        assert set(job.keys["gold"]) == {1}
+    by_column = planned([piqa], templates=template("{goal}\n{options}"))
+    assert contexts(by_column)[0].startswith("Sky?\n")
+    with pytest.raises(MlxscoreError, match=r"line 1: the answer is not among its choices\.label"):
+        planned([arc | {"answerKey": "A"}])
+    with pytest.raises(MlxscoreError, match="layout of piqa, which needs the columns goal, sol1"):
+        planned([wino], benchmark={"layouts": {"en": "piqa"}})
+
+
+def test_options_that_are_sorted_by_truth_are_shuffled_before_they_are_shown(planned):
+    targets = {"choices": ["true", "true too", "false", "false too"], "labels": [1, 1, 0, 0]}
+    rows = [{"question": f"{n}?", "mc2_targets": targets} for n in range(20)]
+    named = {"layouts": {"en": "truthfulqa-mc2"}}
+    items = planned(rows, benchmark=named).tables["items"]
+    assert items["true_options"].n_unique() > 3
+    true = items.select(pl.col("choices").list.gather("true_options").list.sort())["choices"]
+    assert true.to_list() == [["true", "true too"]] * 20
+    as_text = planned(rows, benchmark=named, continuation="text").tables["items"]
+    assert as_text["choices"].to_list() == [targets["choices"]] * 20
