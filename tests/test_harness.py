@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 
 import lm_eval
+import mlx_lm
 import numpy as np
 import pytest
 import torch
@@ -13,7 +14,7 @@ from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 from lm_eval.tasks import TaskManager
 
-from mlxscore import MlxscoreError
+from mlxscore import MlxscoreError, wrap
 from mlxscore.harness import MlxscoreLM
 from mlxscore.harness.decoding import Decoding
 from tests.checkpoints.test_adapters import save_peft
@@ -227,3 +228,19 @@ def test_a_thought_is_cut_from_a_generation_as_in_hflm(tiny):
 def test_an_argument_that_would_change_the_model_is_refused_before_loading():
     with pytest.raises(MlxscoreError, match="cannot honour load_in_4bit=True"):
         MlxscoreLM("./absent", load_in_4bit=True)
+
+
+def test_a_wrapped_model_runs_as_a_loaded_one(tiny):
+    wrapped, loaded = MlxscoreLM(wrap(*mlx_lm.load(tiny("llama")))), MlxscoreLM(tiny("llama"))
+    asked = requests("generate_until", [(text, {"max_gen_toks": 5}) for text in ("The river", "")])
+    assert wrapped.generate_until(asked) == loaded.generate_until(asked)
+    assert wrapped.generate_until([]) == []
+
+
+def test_a_gemma_gets_one_bos_by_default(tiny, tmp_path):
+    gemma = shutil.copytree(tiny("gemma3_text"), tmp_path / "gemma")
+    edit_json(gemma / "tokenizer_config.json", bos_token="<|im_start|>")
+    default, without = MlxscoreLM(gemma), MlxscoreLM(gemma, add_bos_token=False)
+    assert default.tok_encode("The river") == [1, *without.tok_encode("The river")]
+    asked = requests("loglikelihood_rolling", [("The river",)])
+    assert default.loglikelihood_rolling(asked) == without.loglikelihood_rolling(asked)

@@ -12,7 +12,9 @@ from mlx_lm.tuner.trainer import grad_checkpoint
 from mlx_lm.tuner.utils import linear_to_lora_layers
 
 import mlxscore
+from mlxscore.engine import Engine
 from mlxscore.reference import load_reference
+from mlxscore.scorer import wrapping
 from tests.tiny_models import tiny_tokenizer
 
 CONTEXT, ANSWER = "Question: Which of the following is true?\nAnswer:", " The river is long."
@@ -125,7 +127,8 @@ def state_of(model):
 @pytest.mark.parametrize("checkpointed", [False, True])
 def test_a_model_in_training_is_scored_as_it_stands_and_left_so(tiny, monkeypatch, checkpointed):
     model, tokenizer = mlx_lm.load(tiny("llama"))
-    scorer = mlxscore.wrap(model, tokenizer)
+    scorer, probes = mlxscore.wrap(model, tokenizer), []
+    monkeypatch.setattr(wrapping, "Engine", lambda model: probes.append(1) or Engine(model))
     seen = [scorer.loglikelihood([(CONTEXT, ANSWER)])[0].logprob]
     model.freeze()
     linear_to_lora_layers(model, 2, LORA)
@@ -150,6 +153,7 @@ def test_a_model_in_training_is_scored_as_it_stands_and_left_so(tiny, monkeypatc
         assert score.logprob == pytest.approx(own_logprob(model.eval()).item(), abs=5e-4)
         assert score.logprob > seen[-1] + 0.1
         seen.append(score.logprob)
+    assert len(probes) == 2  # once without the LoRA layers, and once with
 
 
 @pytest.mark.parametrize("quantised", [False, True])

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
+from copy import copy
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import NamedTuple
@@ -69,6 +70,12 @@ class Engine:
         self._probe = probe = Probe(model, self._tuned, limits)
         self._tree = probe.tree if pack else None
         self._packs = pack and bool(self._tree or probe.rows)
+
+    def on(self, model: nn.Module) -> "Engine":
+        """This engine for a model with the same layers, which so need not be probed again."""
+        engine = copy(self)
+        engine._model = model
+        return engine
 
     @property
     def model(self) -> nn.Module:

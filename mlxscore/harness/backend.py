@@ -64,14 +64,15 @@ class MlxscoreLM(TemplateLM):
             raise MlxscoreError("A scorer is run as it is. Give its adapter to `mlxscore.load`.")
         self._scorer, self._model = pretrained, pretrained.model
         if tokenizer:
-            own, other = self._model.tokenizer, checkpoints.resolve_tokenizer(tokenizer)
-            of_model = {"model_eos_ids": own.model_eos_ids, "needs_bos": own.needs_bos}
-            self._model = replace(
-                self._model, tokenizer=replace(tokens.load_tokenizer(other), **of_model)
-            )
+            own = self._model.tokenizer
+            other = tokens.load_tokenizer(checkpoints.resolve_tokenizer(tokenizer))
+            other = replace(other, model_eos_ids=own.model_eos_ids, needs_bos=own.needs_bos)
+            self._model = replace(self._model, tokenizer=other)
         self._tokens = self._model.tokenizer
         limit = self._model.context_length
         self.max_length = min(max_length or limit, limit)
+        if add_bos_token is None and self._scorer.bos != "tokenizer":
+            add_bos_token = self._scorer.bos == "always"
         self._add_bos, self._prefix_id = add_bos_token, prefix_token_id
 
         self._template_args = dict(chat_template_args or {})
@@ -93,7 +94,8 @@ class MlxscoreLM(TemplateLM):
 
     @property
     def tokenizer_name(self) -> str:
-        return self._model.name.replace("/", "__")
+        """Part of the key under which the harness caches rendered prompts."""
+        return f"{self._model.name.replace('/', '__')}-{self._tokens.digest[:8]}"
 
     def get_model_info(self) -> dict[str, Any]:
         """What the harness adds to its results."""
@@ -185,7 +187,7 @@ class MlxscoreLM(TemplateLM):
         }
         chosen = [decodings[repr(request.args[1])] for request in requests]
         generations = [
-            decoding.generation(self._ids(self.tok_encode(text) or [self.prefix_token_id]))
+            decoding.generation(self._ids(self.tok_encode(text)))
             for decoding, (text, _) in zip(chosen, (r.args for r in requests), strict=True)
         ]
         texts = [""] * len(requests)
@@ -223,7 +225,7 @@ class MlxscoreLM(TemplateLM):
         kept = context[-(self.max_length + 1 - len(target)) :]
         return Request(self._ids(kept), self._ids(target))
 
-    def _ids(self, ids: Sequence[int | None]) -> TokenIds:
-        array = np.array(ids, np.int32)
+    def _ids(self, ids: Sequence[int]) -> TokenIds:
+        array = np.array(ids or [self.prefix_token_id], np.int32)  # a context may be empty
         self._model.require_embedded(array, "a prompt of the harness")
         return array

@@ -1,7 +1,7 @@
 """Scoring a model that is in memory, and perhaps in training, without touching it."""
 
-import copy
-from typing import Any, get_args
+from collections.abc import Hashable
+from typing import get_args
 
 import mlx.core as mx
 import mlx.nn as nn
@@ -9,6 +9,7 @@ import mlx.nn as nn
 from mlxscore import tokens
 from mlxscore.checkpoints.loading import cast_sparingly
 from mlxscore.engine import Engine
+from mlxscore.engine.layers import working_copy
 from mlxscore.errors import MlxscoreError
 from mlxscore.plans import Dtype
 from mlxscore.requests import Bos
@@ -34,7 +35,7 @@ def wrap(
     settings = getattr(model.get("language_model", model), "args", None)
     lengths = (getattr(settings, name, None) for name in LENGTH_SETTINGS)
     encoder = Encoder(
-        name="The wrapped model",
+        name="the wrapped model",
         tokenizer=tokens.adopt_tokenizer(tokenizer, str(getattr(settings, "model_type", ""))),
         context_length=min(filter(None, lengths), default=2**31 - 1),
         vocabulary_rows=_vocabulary_rows(_snapshot(model, dtype)),
@@ -43,20 +44,24 @@ def wrap(
 
 
 class _Engines:
-    """Makes an engine on the model's current weights."""
+    """Makes an engine on the model's current weights. It probes anew only if the layers changed."""
 
     def __init__(self, model: nn.Module, dtype: Dtype) -> None:
         self._model, self._dtype = model, dtype
+        self._probed: dict[Hashable, Engine] = {}
 
     def __call__(self) -> Engine:
+        # mlx-lm's gradient checkpointing changes a layer by replacing its class's `__call__`.
+        layers = tuple((path, type(each).__call__) for path, each in self._model.named_modules())
+        if layers not in self._probed:
+            self._probed = {layers: Engine(self._model)}  # holds no weights that training replaces
         snapshot = _snapshot(self._model, self._dtype)
         mx.eval(snapshot.parameters())
-        return Engine(snapshot)
+        return self._probed[layers].on(snapshot)
 
 
-def _snapshot(model: nn.Module, dtype: Dtype) -> Any:
-    """A module tree of our own. Copies of MLX arrays share their memory."""
-    return cast_sparingly(copy.deepcopy(model).eval(), dtype)
+def _snapshot(model: nn.Module, dtype: Dtype) -> nn.Module:
+    return cast_sparingly(working_copy(model), dtype)
 
 
 def _vocabulary_rows(model: nn.Module) -> int:

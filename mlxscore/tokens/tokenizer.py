@@ -68,7 +68,7 @@ class Tokenizer:
         """Whether the chat template writes an EOS. Base models that ship a template stop at
         another token than its end of turn."""
         ends = ["eos_token", *map(self.backend.id_to_token, self.eos_ids)]
-        return any(end in (self.chat_template or "") for end in ends)
+        return any(end in (self.chat_template or "") for end in ends if end)
 
     @cached_property
     def stop_ids(self) -> frozenset[int]:
