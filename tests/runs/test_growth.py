@@ -51,6 +51,37 @@ def test_a_higher_limit_and_another_benchmark_score_only_what_is_missing(scored,
     assert_same_scores(Path(out), Path("fresh"))
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "conditions"),
+    [
+        (None, "b.txt", ["quiz", "b"]),
+        (None, {"terse": "b.txt"}, ["quiz", "terse"]),
+        ("a.txt", "b.txt", ["quiz", "b"]),
+        ("a.txt", ["a.txt", "b.txt"], ["quiz", "b"]),
+        (["default", "a.txt"], "b.txt", ["quiz", "a", "b"]),
+    ],
+)
+def test_another_template_is_another_condition(scored, first, second, conditions):
+    for name in "ab":
+        Path(f"{name}.txt").write_text(f"{name}: {{question}}\n{{options}}\nAnswer:")
+
+    def score(template, out):
+        return mlxscore.score("model", "quiz.jsonl", out, limit=1, template=template).scores
+
+    score(first, "run")
+    scored.clear()
+    score(second, "run")
+    grown = score(second, "run")
+    assert scored == [16]
+    assert grown["condition"].unique(maintain_order=True).to_list() == conditions
+    alone = score("b.txt", "fresh")["logprob"].to_list()
+    assert grown["logprob"].tail(16).to_list() == pytest.approx(alone, abs=1e-4)
+
+    edit("b.txt", "b:", "c:")
+    with pytest.raises(MlxscoreError, match="its templates"):
+        score(second, "run")
+
+
 def test_another_adapter_joins_a_likelihood_run(scored):
     retrain("later", "adapter")
     mlxscore.likelihood("model", "examples.jsonl", "fresh", {"tuned": "adapter", "later": "later"})

@@ -45,5 +45,6 @@ def _grown(name: str, stored: Benchmark, asked: Benchmark) -> Benchmark:
         update={
             "sources": merged(stored.sources, asked.sources),
             "shots_from": merged(stored.shots_from, asked.shots_from),
+            "layouts": merged(stored.layouts, asked.layouts),
         }
     )
