@@ -226,6 +226,7 @@ class MlxscoreLM(TemplateLM):
         return Request(self._ids(kept), self._ids(target))
 
     def _ids(self, ids: Sequence[int]) -> TokenIds:
-        array = np.array(ids or [self.prefix_token_id], np.int32)  # a context may be empty
+        filled: Sequence[int | None] = ids or [self.prefix_token_id]  # a context may be empty
+        array = np.array(filled, np.int32)
         self._model.require_embedded(array, "a prompt of the harness")
         return array
