@@ -1,6 +1,7 @@
 """References under adapters, against torch with peft."""
 
 import json
+from importlib import import_module
 
 import peft
 import polars as pl
@@ -50,7 +51,7 @@ def compare_with_peft(examples, folder):
         expected = reference_logprob(model, whole[:start], whole[start:])
         errors.append(abs(logprob - expected) / len(whole[start:]))
 
-    limits = [len(example["reference"].encode()) + 64 for example in examples]
+    limits = [len(example["reference"].encode()) + 16 for example in examples]
     batch = tokenizer.pad({"input_ids": contexts}, return_tensors="pt")
     with torch.no_grad():
         outputs = model.generate(**batch, max_new_tokens=max(limits), do_sample=False)
@@ -61,7 +62,9 @@ def compare_with_peft(examples, folder):
     return max(errors), tuned["generated"].to_list(), texts
 
 
-def test_scores_and_greedy_outputs_match_peft(data, tmp_path):
+def test_scores_and_greedy_outputs_match_peft(data, tmp_path, monkeypatch):
+    # The package's `plan` is the function, which hides the module of that name.
+    monkeypatch.setattr(import_module("mlxscore.evals.likelihood.plan"), "WRAPPING", 16)
     shortest = sorted(refinements(data), key=lambda example: len(example["prompt"]))[:2]
     examples = [example | {"reference": example["reference"][:10]} for example in shortest]
     error, ours, theirs = compare_with_peft(examples, tmp_path)
@@ -116,3 +119,7 @@ def test_h1_has_no_verdict_until_its_sesoi_is_committed(tmp_path):
     (out / "sesoi.json").write_text('{"format": 1, "sesoi": 1.0}')
     assert verdict() == "unregistered"
     assert "from other scores" in refuse("sesoi", out)
+
+    (out / "sesoi.json").write_text('{"format": 2}')
+    git(tmp_path, "commit", "-am", "From a later version")
+    assert "Upgrade mlxscore" in refuse("analyze", out)

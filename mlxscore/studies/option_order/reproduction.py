@@ -8,7 +8,8 @@ import polars as pl
 from mlxscore.evals.choice.estimates import Cell, Estimate, Quantity
 from mlxscore.evals.choice.tables import CELL, ITEM
 from mlxscore.stats.intervals import wilson_interval
-from mlxscore.studies.option_order.design import Counts, Design
+from mlxscore.studies.option_order.design import Design
+from mlxscore.studies.option_order.figures import Counts
 from mlxscore.studies.option_order.resampling import wald_interval
 
 

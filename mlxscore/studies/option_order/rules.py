@@ -3,9 +3,9 @@
 import operator
 import re
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, get_args
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
 from mlxscore.evals.choice.estimates import Estimate
 from mlxscore.plans import Section
@@ -16,10 +16,11 @@ UNDETERMINED = "undetermined"  # the rule needs a figure, such as an interval, a
 ModelRole = Literal["base", "continued", "transplanted"]
 # A contrast's name, and the roles of the later and the earlier model.
 CONTRASTS = {"pretraining": ("continued", "base"), "transplant": ("transplanted", "continued")}
-QUANTITIES = (
-    *("accuracy", "gap", "scaffold_change", "assist_gain", "assist_recovery"),
-    *(f"{contrast}_{part}" for contrast in CONTRASTS for part in ("gap", "source", "target")),
-)
+QuantityName = Literal[
+    "accuracy", "gap", "scaffold_change", "assist_gain", "assist_recovery",
+    "pretraining_gap", "pretraining_source", "pretraining_target",
+    "transplant_gap", "transplant_source", "transplant_target",
+]  # fmt: skip
 PLACEHOLDER = re.compile(r"\{(.*?)\}")
 _PLACEHOLDERS = ("model", "earlier", "condition", "source", "target")
 _SIGNS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -70,7 +71,7 @@ class Bin(Section):
     @model_validator(mode="after")
     def _is_readable(self) -> Self:
         for each in self.comparisons:
-            _require_among(each.quantity, QUANTITIES, "quantity")
+            _require_among(each.quantity, get_args(QuantityName), "quantity")
             is_bounded = each.quantity != "assist_recovery" and not each.edge.isidentifier()
             if is_bounded and abs(float(each.edge)) > 1:
                 raise ValueError(f"{each.edge} is out of range. Write a fraction: a point is 0.01.")
@@ -84,7 +85,9 @@ class Rule(Section):
 
     origin: Origin | None = None
     question: str = ""
-    about: str | None = None  # the quantity shown with its label; by default the first named
+    about: QuantityName | None = (
+        None  # the quantity shown with its label; by default the first named
+    )
     labels: tuple[Bin, ...] = Field(default=(), max_length=30)
     used: bool = True
     roles: tuple[ModelRole, ...] = ()  # of the models that it is applied to; by default all
@@ -95,12 +98,6 @@ class Rule(Section):
     @classmethod
     def _from_origin(cls, given: Any) -> Any:
         return {"origin": given} if isinstance(given, str) else given
-
-    @field_validator("about")
-    @classmethod
-    def _is_a_quantity(cls, name: str | None) -> str | None:
-        _require_among(name or "gap", QUANTITIES, "quantity")
-        return name
 
     @property
     def comparisons(self) -> list[Comparison]:

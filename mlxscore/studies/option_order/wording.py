@@ -60,7 +60,7 @@ def correction(
     )
     if within_noise:
         names = " and the ".join(map(spaced, within_noise))
-        text += f" No interval sets the shift of the {names} apart from 0: noise could explain it."
+        text += f" The {names} did not shift detectably, so noise could explain it."
     if weak_cells:
         text += f" Not detectably above chance when marginalised: {', '.join(weak_cells)}."
     return text

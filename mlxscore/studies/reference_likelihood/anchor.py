@@ -6,13 +6,11 @@ so it says nothing about H1.
 
 import math
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from mlxscore.errors import MlxscoreError
 from mlxscore.plans import Evidence
-from mlxscore.storage import require_known_format
 from mlxscore.studies.reference_likelihood.design import Design
 from mlxscore.studies.reference_likelihood.scores import (
     IS_BASE,
@@ -41,8 +39,6 @@ def registered_sesoi(
             "The SESOI is not committed. Run `mlxscore sesoi` on the run folder, commit its "
             "sesoi.json to git, then run `mlxscore analyze`."
         )
-    if isinstance(version := committed.get("format"), int):
-        require_known_format(Path("sesoi.json"), version, FORMAT)
     expected, value = _anchor(design, runs), committed.get("sesoi")
     if (
         committed.get("inputs") != expected["inputs"]

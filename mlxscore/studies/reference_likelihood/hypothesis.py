@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from statistics import fmean, stdev
 from typing import Literal
 
@@ -94,7 +93,7 @@ def estimated(design: Design, runs: Sequence[ScoredRun], reading: Reading, k: in
     )
     shared = differences.filter(pl.col("run").n_unique().over("id") == k)
     total, n = differences["id"].n_unique(), shared["id"].n_unique()
-    if total - n > Fraction(str(design.thresholds.max_examples_lost.value)) * total:
+    if total - n > design.thresholds.max_examples_lost.exact * total:
         raise MlxscoreError(
             f"{total - n} of {reading.organization}'s {total} examples are missing from some of "
             f"its first {k} runs. Every run must split the same held-out examples."

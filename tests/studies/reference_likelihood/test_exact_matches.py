@@ -73,6 +73,22 @@ def test_matches_of_other_examples_or_seeds_are_refused(tmp_path, halves, lost, 
         plan(Design(model={"path": "m"}, runs=[run]), tmp_path)
 
 
+def test_a_run_that_generates_may_stand_beside_one_that_does_not(tiny, tmp_path):
+    earlier_run(tmp_path)
+    text = f"study = 'reference-likelihood'\ngenerate_tokens = 1\nmodel.path = '{tiny()}'\n"
+    for name, source in {"kept": "exact_matches = 'earlier.json'", "fresh": ""}.items():
+        text += f"[[runs]]\nname = '{name}'\norganization = 'org'\n{source}\n"
+        for half in "ab":
+            adapter = save_peft(tiny(), tmp_path / f"{name}-{half}")
+            text += f"{half} = {{ examples = '{half}.jsonl', adapters = {{ 1 = '{adapter}' }} }}\n"
+    (tmp_path / "design.toml").write_text(text)
+    found = mlxscore.run(tmp_path / "design.toml", tmp_path / "run", exploratory=True)
+
+    assert set(found.scores.drop_nulls("generated")["run"]) == {"fresh"}
+    base = found.tables["arms"].filter(arm="base", half="a")
+    assert base["run", "exact_match"].rows() == [("kept", 0.1), ("fresh", 0)]
+
+
 def test_a_run_of_version_1_is_judged_anew_and_keeps_its_sesoi(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(FIXTURES / "format-1", tmp_path / "work"))
     git(Path(), "init")

@@ -70,7 +70,6 @@ def test_it_is_refused_without_finished_development_runs(tmp_path):
         (lambda artifact: {}, "not what this design and these scores give"),
         (lambda artifact: artifact | {"sesoi": 0.5}, "not what"),
         (lambda artifact: artifact | {"inputs": {"org-0": "0" * 64}}, "not what"),
-        (lambda artifact: artifact | {"format": 2}, "Upgrade mlxscore"),
     ],
 )
 def test_without_the_right_artifact_nothing_gives_the_verdict_away(tmp_path, edit, reason):

@@ -3,6 +3,7 @@
 from mlxscore.evals.choice.report import words as general
 from mlxscore.evals.choice.report.words import Record
 from mlxscore.report.formats import MISSING
+from mlxscore.studies.option_order.wording import spaced
 
 _OUTCOMES = {
     "unregistered": "This run was not registered before scoring, so it gives estimates and no "
@@ -62,14 +63,14 @@ def turnover(results: Record) -> list[str]:
 
 def scope(results: Record) -> str:
     names = {key: ", ".join(values) for key, values in results["scope"].items()}
-    left_out = names["rules_left_out"].replace("_", " ")
+    left_out = spaced(names["rules_left_out"])
     return "Scope: {models} on {benchmarks}, in {conditions}.".format(**names) + (
         f" The design lacks the cells for these rules: {left_out}." if left_out else ""
     )
 
 
 def label(name: str | None) -> str:
-    return MISSING if name is None else name.replace("_", " ")
+    return MISSING if name is None else spaced(name)
 
 
 def decision_label(decision: Record, endpoint: str) -> str:
