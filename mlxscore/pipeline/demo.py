@@ -6,8 +6,8 @@ from pathlib import Path
 
 import polars as pl
 
-from mlxscore.evals import choice
 from mlxscore.evals.arguments import Source, by_name
+from mlxscore.evals.choice.design import Design
 from mlxscore.pipeline.analysis import Results
 from mlxscore.pipeline.designs import parse_design, plan_design, read_design
 from mlxscore.pipeline.locks import freeze_for
@@ -22,7 +22,7 @@ MODEL = "HuggingFaceTB/SmolLM2-135M"
 def quiz(out: Source, model: str) -> Results:
     check_out(out)
     source = {"sources": {"quiz": str(DATA / "demo" / "quiz.csv")}}
-    design = choice.Design.model_validate(
+    design = Design.model_validate(
         {
             "models": {name: {"path": path} for name, path in by_name(model).items()},
             "benchmarks": {"letters": source, "text": source | {"continuation": "text"}},

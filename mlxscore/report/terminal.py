@@ -50,8 +50,10 @@ class Table:
         def line(row: list[str], style: str = "") -> Grid:
             grid = Grid.grid(padding=(0, 2))
             for column, width in enumerate(widths):
-                side = "left" if column < self.labels else "right"
-                grid.add_column(width=width, overflow="fold", justify=side)
+                is_label = column < self.labels
+                grid.add_column(
+                    width=width, overflow="fold", justify="left" if is_label else "right"
+                )
             grid.add_row(*(text(cell, style) for cell in row))
             return grid
 

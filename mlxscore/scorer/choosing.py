@@ -14,6 +14,7 @@ from mlxscore.items.frames import as_jsonl, rows_of, scratch_folder
 from mlxscore.items.prompts import Framing, build_opening, build_prompts
 from mlxscore.items.rows import items_in, with_others
 from mlxscore.items.templates import DEFAULT_OPTION, DEFAULT_PROMPT, Template
+from mlxscore.requests import Prompt
 from mlxscore.scorer.scorer import Scorer, require_choice
 
 TIE = 1e-6
@@ -42,7 +43,7 @@ def choose(
         option_orders("identity" if continuation == "text" else orders, k)
         for k in rows["options"].list.len()
     ]
-    prompts = []
+    prompts: list[Prompt] = []
     for id, item, own in zip(rows["id"], items_in(rows, template, "The items"), shown, strict=True):
         opening = build_opening(template.header(item), (), template.space, Framing(chat, system))
         prompts += build_prompts([f"item {id}"] * len(own), opening, [(template, item)], own)

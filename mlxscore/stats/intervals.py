@@ -79,7 +79,7 @@ def holm(z: Floats) -> Floats:
     p = 2 * ndtr(-np.abs(z))
     order, adjusted = np.argsort(p), np.empty_like(p)
     adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
-    return np.minimum(adjusted, 1)
+    return np.asarray(np.minimum(adjusted, 1))
 
 
 def detectable(error: Floats, level: float, power: float = 0.8) -> Floats:

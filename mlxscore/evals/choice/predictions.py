@@ -53,7 +53,7 @@ def predict(design: Design, evidence: Evidence, seed: int = 42) -> Predictions:
         is_true=true.list.contains(option).fill_null(option == pl.col("gold")),
     )
 
-    rows, margins = winners(*scores["score", "slot"], starts=scores["slot"] == 0)
+    rows, margins = winners(scores["score"], scores["slot"], starts=scores["slot"] == 0)
     by_order = scores[rows].with_columns(
         margin=margins,
         correct="is_true",
