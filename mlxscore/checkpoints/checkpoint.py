@@ -17,6 +17,7 @@ from mlxscore.checkpoints.architecture import (
 )
 from mlxscore.checkpoints.config import context_length, read_config
 from mlxscore.checkpoints.families import FAMILIES, Config, text_part
+from mlxscore.checkpoints.families.windows import sliding_caches
 from mlxscore.checkpoints.sources import TOKENIZER_FILES, locate
 from mlxscore.checkpoints.weights import Tensors, find_weight_files, open_tensors, remembered_digest
 from mlxscore.errors import MlxscoreError
@@ -80,8 +81,10 @@ def resolve(model: str | Path, revision: str | None = None, root: Path = Path())
     if flags:  # a multimodal config has two, which often disagree
         tied = any(flags) and not has_own_head(stored)
         config["tie_word_embeddings"] = text["tie_word_embeddings"] = tied
-    require_runnable(assemble(config, named_for_mlx(stored, config), str(model)), str(model))
-    return Checkpoint(str(model), commit, folder, files, config, context_length(config))
+    built = assemble(config, named_for_mlx(stored, config), str(model))
+    require_runnable(built, str(model))
+    longest = context_length(config, any(sliding_caches(built)))
+    return Checkpoint(str(model), commit, folder, files, config, longest)
 
 
 def open_tokenizer(checkpoint: Checkpoint, reference: Path | None = None) -> tokens.Tokenizer:

@@ -35,10 +35,11 @@ def read_config(folder: Path) -> Config:
             "checkpoint. Use a model whose architecture mlx-lm has."
         )
     if (foreign := written.get("quantization_config")) and "quantization" not in written:
-        if (method := foreign.get("quant_method")) != "mxfp4":
+        method = foreign.get("quant_method")
+        if (method, written.get("model_type")) != ("mxfp4", "gpt_oss"):
             raise MlxscoreError(
                 f"{folder} is quantised with {method}, and mlxscore reads only MLX's "
-                "quantisation and MXFP4. Pass the unquantised model."
+                "quantisation and gpt-oss's MXFP4. Pass the unquantised model."
             )
         written["quantization"] = {"group_size": 32, "bits": 4, "mode": "mxfp4"}
     if reason := _entry(written).refused:
@@ -91,11 +92,12 @@ def for_mlx_lm(config: Config) -> Config:
     return config
 
 
-def context_length(config: Config) -> int:
+def context_length(config: Config, has_windows: bool) -> int:
+    """`has_windows` says whether mlx-lm's own class has sliding windows."""
     text = text_part(config)
     limits = [text.get("max_position_embeddings"), text.get("max_seq_len")]
-    if not in_transformers(config):  # nothing says whether mlx-lm's class applies the window
-        limits.append(text.get("sliding_window"))
+    if not (has_windows or in_transformers(config)):  # nothing says which layers should have one
+        limits.append(text.get("sliding_window"))  # a window hides nothing until it is full
     return min(filter(None, limits), default=2**31 - 1)
 
 

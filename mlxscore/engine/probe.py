@@ -99,6 +99,9 @@ class Probe:
     def _logprobs(self, route: Route) -> NDArray[np.float32]:
         """Request by request. Activations are float32, since 16-bit rounding would hide faults."""
         model = working_copy(self._model)
+        for module in model.modules():
+            if hasattr(module, "switches_at"):  # or LongRoPE might switch within the probe
+                module.set_long(False)
         for table in embeddings_of(model):
             intercept(table, lambda look_up, ids: look_up(ids).astype(mx.float32))
         steps, readings = zip(*Pass(route, model, self._paths).readings(), strict=True)

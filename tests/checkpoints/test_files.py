@@ -109,7 +109,8 @@ def test_a_control_token_may_lie_past_the_rows_but_a_word_may_not(tiny, tmp_path
 
 def test_a_family_without_a_torch_class_is_unchecked(tiny, tmp_path):
     assert not resolve(tiny("llama")).unchecked
-    assert resolve(edited(tiny("llama"), tmp_path, model_type="xverse")).unchecked
+    checkpoint = resolve(edited(tiny("llama"), tmp_path, model_type="xverse", sliding_window=16))
+    assert (checkpoint.unchecked, checkpoint.context_length) == (True, 16)
 
 
 def test_the_digest_follows_weights_and_config_but_not_the_place(tiny, tmp_path):

@@ -32,7 +32,7 @@ Ministral 3:
    rope_theta: 1000000.0, mscale: 1.0, mscale_all_dim: 1.0, llama_4_scaling_beta: 0.1}}
 Mistral Small 3.1: {family: mistral3, sliding_window: null, outer: {tie_word_embeddings: false}}
 Phi-3.5:
-  {family: phi3, sliding_window: 262144, original_max_position_embeddings: 16, rope_scaling:
+  {family: phi3, sliding_window: 262144, original_max_position_embeddings: 24, rope_scaling:
    {type: longrope, short_factor: [1, 1.1, 1.2, 1.3, 1.4, 1.5, 1.6, 1.7], long_factor: [1, 4, 7, 10, 13, 16, 19, 22]}}
 Phi-4-mini:
   {family: phi3, partial_rotary_factor: 0.75, tie_word_embeddings: true, original_max_position_embeddings: 32,

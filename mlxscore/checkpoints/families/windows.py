@@ -1,6 +1,7 @@
 """Sliding windows where transformers has them, in any family."""
 
 import inspect
+import math
 from functools import cache
 from typing import Any
 
@@ -31,15 +32,20 @@ def correct_windows(model: nn.Module, text: Config) -> None:
     wanted = [bool(window) and kind == "sliding_attention" for kind in kinds]
     if window == 0 and "sliding_attention" in (text.get("layer_types") or ()):
         raise unsupported(text, "sliding layers whose window is 0")
-    caches = model.make_cache() if hasattr(model, "make_cache") else []
-    sliding = [bool(getattr(each, "max_size", None)) for each in caches]
+    sliding = sliding_caches(model)
     if any(sliding):  # mlx-lm's class has windows, though perhaps in a pattern of its own
         if text.get("layer_types") and sliding != wanted[: len(sliding)]:
             raise unsupported(text, f"layer_types = {kinds}")
-    elif window and window < text.get("max_position_embeddings", 2**31):
+    elif window and window < (text.get("max_position_embeddings") or math.inf):
         for layer, slides in zip(model.layers, wanted, strict=False):
             if slides:
                 layer.__class__, layer.window = _windowed(type(layer)), window
+
+
+def sliding_caches(model: nn.Module) -> list[bool]:
+    """Which of its caches mlx-lm's own class gives a window."""
+    caches = model.make_cache() if hasattr(model, "make_cache") else []
+    return [bool(getattr(each, "max_size", None)) for each in caches]
 
 
 @cache
