@@ -8,15 +8,21 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoModelForCausalLM
+from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+)
 
 Ids = Collection[int]
 
 
 def load_reference(folder: str | Path, device: str = "cpu") -> Any:
-    model = AutoModelForCausalLM.from_pretrained(
-        folder, dtype=torch.float32, trust_remote_code=False
-    )
+    config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    causal = type(config) in MODEL_FOR_CAUSAL_LM_MAPPING  # Mistral 3 and Qwen-VL are not
+    auto = AutoModelForCausalLM if causal else AutoModelForImageTextToText
+    model = auto.from_pretrained(folder, dtype=torch.float32, trust_remote_code=False)
     return model.to(device).eval()
 
 

@@ -30,7 +30,7 @@ def named_for_mlx(tensors: Tensors, config: Config) -> Tensors:
         if not BUFFERS.search(name)
     }
     if config.get("tie_word_embeddings") and (head := find_name(named, HEAD)):
-        if not find_name(named, EMBEDDING):  # of two tied tensors, safetensors keeps either
+        if not find_name(named, EMBEDDING):  # a tied matrix may be saved under either name
             named["wte.weight" if prefix else "model.embed_tokens.weight"] = named[head]
         for part in MATRIX_PARTS:
             named.pop(head.removesuffix("weight") + part, None)

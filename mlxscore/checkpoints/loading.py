@@ -26,7 +26,7 @@ MAX_STREAMS = 4
 def load_model(checkpoint: Checkpoint, dtype: str = "float32") -> nn.Module:
     """A plain mlx-lm module tree whose activations have this dtype."""
     model = _fitted_to_memory(checkpoint, dtype)
-    # A few at a time and the largest first, so that no stored copy adds to the final size.
+    # A few at a time and the largest first, so that the peak is hardly above the final size.
     under_way: deque[mx.array] = deque(maxlen=len(_streams()) + 1)
     for _, tensor in _largest_first(model):
         mx.async_eval(tensor)

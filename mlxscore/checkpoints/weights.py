@@ -61,7 +61,7 @@ def open_tensors(files: Iterable[Path]) -> Tensors:
     for file in files:
         shard = file if file.suffix == ".safetensors" else _unpickled(file)
         try:
-            safe_open(shard, "numpy")  # holds the header against the file's length; MLX does not
+            safe_open(shard, "numpy")  # checks that the file is as long as its header says
             tensors |= cast(Tensors, mx.load(str(shard)))
         except (SafetensorError, OSError, RuntimeError) as error:
             raise MlxscoreError(
@@ -74,7 +74,7 @@ def open_tensors(files: Iterable[Path]) -> Tensors:
 def remembered_digest(path: Path) -> str:
     """A file's sha256. A large file is hashed again only once it has been written to."""
     stat = path.stat()
-    # Unlike mtime, ctime cannot be set back; but two writes within one tick share it.
+    # A file written within the clock's last tick could change again and keep its timestamps.
     if stat.st_size < QUICKLY_HASHED_BYTES or time.time() - stat.st_ctime < CLOCK_TICK_SECONDS:
         return file_digest(path)
     state = [str(path.resolve()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]

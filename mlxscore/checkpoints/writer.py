@@ -12,7 +12,6 @@ from typing import Any
 import mlx.core as mx
 from filelock import FileLock, Timeout
 from huggingface_hub import split_state_dict_into_shards_factory
-from huggingface_hub.serialization import StateDictSplit
 
 from mlxscore.checkpoints.checkpoint import FORMAT, RECORD, Checkpoint, read_record, require_intact
 from mlxscore.checkpoints.families import Config
@@ -105,7 +104,7 @@ def _finished(dest: Path, identity: dict[str, Any]) -> Written | None:
     return Written(dest, reused=True)
 
 
-def _write_shards(folder: Path, tensors: Tensors, shards: StateDictSplit) -> None:
+def _write_shards(folder: Path, tensors: Tensors, shards: Any) -> None:
     partial = folder / ".shard.partial"
     for file, names in shards.filename_to_tensors.items():
         shard = {name: tensors.pop(name) for name in names}

@@ -10,13 +10,15 @@ from mlxscore.checkpoints import architecture, resolve
 from mlxscore.checkpoints.families import FAMILIES
 from mlxscore.errors import MlxscoreError
 from tests.checkpoints.helpers import TOLERANCE
-from tests.families.cases import CHECKED, config_of, error_of
+from tests.families.cases import CHECKED, EVERYTHING, config_of, error_of
 from tests.families.tiny import save_checkpoint
 
 SLIDING = "sliding_attention"
 EPSILON = {"rms_norm_eps": 0.05, "layer_norm_epsilon": 0.05}
 # The settings that show a correction's worth, where a family's plain config does not.
+# A key that names the family too comes first.
 SHOWN_BY = {
+    "cohere2-sliding_period": {"layer_types": [SLIDING, "full_attention"] * 2},
     "configured_epsilon": EPSILON,
     "grouped_norm": {"mamba_n_groups": 2, "mamba_rms_norm": True},
     "interleaved_rope": {"rope_parameters": {"rope_type": "linear", "factor": 4.0}},
@@ -35,6 +37,7 @@ CORRECTIONS = [
     for correction in getattr(FAMILIES[family], stage)
     if (family.removesuffix("_text"), correction.__name__) != ("gemma3", "rope_of_full_layers")
 ]
+EACH_ONCE = list({case.values[2]: case for case in CORRECTIONS}.values())
 
 
 def fails(folder, reference):
@@ -44,7 +47,9 @@ def fails(folder, reference):
         return True
 
 
-@pytest.mark.parametrize(("family", "stage", "correction"), CORRECTIONS)
+@pytest.mark.parametrize(
+    ("family", "stage", "correction"), CORRECTIONS if EVERYTHING else EACH_ONCE
+)
 def test_a_family_needs_its_correction(family, stage, correction, tmp_path, monkeypatch):
     name = correction.__name__
     config = config_of(family, **SHOWN_BY.get(f"{family}-{name}", SHOWN_BY.get(name, {})))

@@ -13,6 +13,7 @@ from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
 from mlxscore.checkpoints import convert, load_model, read_adapter, resolve, with_adapter
 from mlxscore.errors import MlxscoreError
+from mlxscore.reference import load_reference
 from tests.checkpoints.helpers import (
     TOLERANCE,
     distance,
@@ -134,3 +135,8 @@ def test_a_converted_copy_scores_alike(name, tmp_path):
     convert(tmp_path / "source", tmp_path / "small", bits=8)
     errors = mlx_logprobs(load(tmp_path / "small")) - torch_logprobs(reference)
     assert np.median(np.abs(errors)) < 0.1  # not the largest: rounding may choose another expert
+
+
+def test_the_reference_reads_a_model_that_is_only_multimodal(tmp_path):
+    save_checkpoint(tmp_path, config_of("Mistral Small 3.1"))
+    assert error_of(tmp_path, load_reference(tmp_path)) < TOLERANCE

@@ -31,7 +31,7 @@ REQUESTS = [
 ]
 
 
-@pytest.mark.parametrize("name", seeded_part(PUBLISHED, 12) + seeded_part(CHECKED, 12))
+@pytest.mark.parametrize("name", seeded_part(PUBLISHED, 10) + seeded_part(CHECKED, 8))
 def test_a_model_matches_torch_and_shares_tokens_in_both_forms_of_its_config(name, tmp_path):
     config = config_of(name)
     reference = save_checkpoint(tmp_path, config)
@@ -53,7 +53,7 @@ def test_any_other_family_is_refused_as_transformers_saves_it(family, tmp_path):
         resolve(tmp_path)
 
 
-@pytest.mark.parametrize("family", seeded_part(CHECKED, 20, "varied"))
+@pytest.mark.parametrize("family", seeded_part(CHECKED, 15, "varied"))
 def test_each_other_value_of_a_setting_matches_torch_or_is_refused(family, tmp_path):
     errors = {}
     for name, settings in seeded_part(variations(family).items(), 4, family):

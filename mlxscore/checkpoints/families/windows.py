@@ -39,7 +39,8 @@ def correct_windows(model: nn.Module, text: Config) -> None:
     elif window and window < (text.get("max_position_embeddings") or math.inf):
         for layer, slides in zip(model.layers, wanted, strict=False):
             if slides:
-                layer.__class__, layer.window = _windowed(type(layer)), window
+                kind: type = type(layer)
+                layer.__class__, layer.window = _windowed(kind), window
 
 
 def sliding_caches(model: nn.Module) -> list[bool]:
