@@ -77,11 +77,8 @@ def build_prompts(
         filled, rest = _blank_filled(template, item, names[0])
         yield from (_prompt(names[0], opening, text, (f" {rest}",), id) for text in filled)
         return
-    answers: tuple[str, ...] = ()
     for name, order, question in zip(names, orders, _questions(shown, orders), strict=True):
-        if not answers or template.continuation != "letter":
-            answers = tuple([template.space + each for each in template.answers(item, order)])
-        yield _prompt(name, opening, question, answers, id)
+        yield _prompt(name, opening, question, template.continuations(item, order), id)
 
 
 def _prompt(

@@ -102,12 +102,19 @@ class Template:
             for label, option in zip(self._labels(len(options)), options, strict=True)
         ]
 
+    def continuations(self, item: Item, order: Order) -> tuple[str, ...]:
+        """The answers, each with what joins it to the prompt."""
+        if self.continuation == "letter":
+            return _spaced(self.space, self._labels(len(order)))
+        return tuple(self.space + answer for answer in self.answers(item, order))
+
     @cached_property
     def _halves(self) -> tuple[str, str]:
         """The header, and the rest. `{shots}` parts them, and takes its own line's end along."""
         for found in _FIELD.finditer(self.prompt):
             if column_name(found[1] or "") == "shots":
-                return self.prompt[: found.start()], self.prompt[found.end() :].removeprefix("\n")
+                rest = re.sub(r"\A[ \t]*\n", "", self.prompt[found.end() :])
+                return self.prompt[: found.start()], rest
         return "", self.prompt
 
     def _absent(self, item: Item) -> frozenset[str]:
@@ -130,6 +137,11 @@ def join(parts: Iterable[Text]) -> Text:
             spans += [(len(text) + start, len(text) + end) for start, end in part.template_spans]
         text += part.text
     return Text(text, tuple(spans))
+
+
+@cache  # so that all prompts share one tuple
+def _spaced(space: str, labels: Sequence[str]) -> tuple[str, ...]:
+    return tuple(space + label for label in labels)
 
 
 def _fill(parts: _Parts, values: Mapping[Any, str]) -> Text:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
+from itertools import chain
 from statistics import mode
 
 import numpy as np
@@ -46,9 +47,8 @@ class Asked:
             [view.template for view in self._views],
             self.design.orders_of(self.benchmark),
         )
-        for item_id, before, *items in zip(
-            self.rows["id"], self._before, *self._items, strict=True
-        ):
+        for item_id, shots, items in zip(self.rows["id"], self._chosen, self._items(), strict=True):
+            before = self._template.header(items[-1]), shots
             orders = option_orders(scored, len(items[-1].options))
             names = [f"item {item_id} ({self._where}, order {n})" for n in range(len(orders))]
             shown = list(zip(templates, items, strict=True))
@@ -68,19 +68,19 @@ class Asked:
             schema=dict.fromkeys(("count", "order", "slot", "option"), pl.Int32),
             orient="row",
         )
-        items = self.rows.select(
-            "gold",
-            benchmark=pl.lit(self.benchmark),
-            condition=pl.lit(self.condition),
-            item_id="id",
-            count=pl.col("options").list.len().cast(pl.Int32),
-        )
-        keys = items.join(slots, on="count", maintain_order="left_right")
+        count = pl.col("options").list.len().cast(pl.Int32)
+        items = self.rows.select("gold", item_id="id", count=count)
+        # Added last, a constant column is stored once.
+        cell = {"benchmark": pl.lit(self.benchmark), "condition": pl.lit(self.condition)}
+        keys = items.join(slots, on="count", maintain_order="left_right").with_columns(**cell)
         return keys.select(SCORE_KEYS.names()[1:])
 
     def content_free_prompts(self, model: str) -> Iterator[Prompt]:
         """The prior is measured after the header and shots that most items follow."""
-        opening = self._opening(model, *mode(self._before))
+        if not self._fillings:
+            return
+        headers = (self._template.header(items[-1]) for items in self._items())
+        opening = self._opening(model, *mode(zip(headers, self._chosen, strict=True)))
         lacking = set() if self._has_passage else {"passage"}
         for count, filler in self._fillings:
             shown = [
@@ -103,7 +103,7 @@ class Asked:
 
     def continuations(self) -> pl.Series:
         """Of each item, in the stored order."""
-        texts = [text for item in self._items[-1] for text in self._template.answers(item)]
+        texts = [text for items in self._items() for text in self._template.answers(items[-1])]
         return _in_lists(pl.Series(texts), self.rows["options"].list.len())
 
     def shots(self) -> pl.Series | None:
@@ -118,6 +118,11 @@ class Asked:
         return _in_lists(flat.gather(wanted), pl.Series([2 * len(rows) for rows in self._chosen]))
 
     def notes(self) -> Iterator[str]:
+        if not self._template.space:
+            yield (
+                f"The template of {self.name} ends in {self._template.prompt[-12:]!r}, so no space "
+                "is put before an answer. If that whitespace is a slip, delete it."
+            )
         if self._has_passage and "passage" not in self._template.fields:
             yield (
                 f"{self.benchmark}: {self.condition} hides the items' passages: its template has "
@@ -154,23 +159,14 @@ class Asked:
     def _fillings(self) -> list[tuple[int, str]]:
         return [(count, filler) for count in self._counts for filler in self.design.fillers]
 
-    @cached_property
-    def _items(self) -> list[list[Item]]:
-        """For each view, row for row with `rows`."""
-        ids, scored = self.rows.select("id"), self.selection.scored
-        return [
-            items_in(
-                ids.join(scored.filter(language=language), on="id", maintain_order="left"),
-                template,
-                f"The items of {language}",
-            )
-            for template, language in self._views
-        ]
-
-    @cached_property
-    def _before(self) -> list[tuple[Text, tuple[int, ...]]]:
-        """Each item's header and shots."""
-        return list(zip(map(self._template.header, self._items[-1]), self._chosen, strict=True))
+    def _items(self) -> Iterator[tuple[Item, ...]]:
+        """Each row in each view. Made a slice at a time, as Python's copy of them is large."""
+        ids, scored, by_view = self.rows.select("id"), self.selection.scored, []
+        for template, language in self._views:
+            rows = ids.join(scored.filter(language=language), on="id", maintain_order="left")
+            read = partial(items_in, template=template, whose=f"The items of {language}")
+            by_view.append(chain.from_iterable(map(read, rows.iter_slices(2048))))
+        return zip(*by_view, strict=True)
 
     def _opening(self, model: str, header: Text, rows: Sequence[int]) -> Opening:
         framing = framing_of(self.design, model, self.benchmark)
