@@ -14,9 +14,9 @@ demo: .venv/installed
 test: .venv/installed-test
 	$(BIN)/pytest
 
-# Every family and setting against torch. Run again, it goes on from where it stopped.
+# Every family and setting against torch. After an interruption it goes on.
 families: .venv/installed-test
-	MLXSCORE_ALL_FAMILIES=1 OMP_NUM_THREADS=1 nice $(BIN)/pytest --stepwise tests/families
+	MLXSCORE_ALL_FAMILIES=1 OMP_NUM_THREADS=1 nice $(BIN)/pytest -p tests.families.restart tests/families
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .
