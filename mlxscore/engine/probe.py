@@ -150,4 +150,4 @@ def _split_for(model: nn.Module, vocabulary: int) -> Split:
 
 def _sketch(forward: Callable[..., mx.array], model: nn.Module) -> mx.array:
     caches = new_caches(model)
-    return forward(mx.zeros((1, 2), mx.int32), **{"cache": caches} if caches else {})
+    return forward(mx.zeros((1, 1), mx.int32), **{"cache": caches} if caches else {})

@@ -12,12 +12,11 @@ import pytest
 import torch
 from mlx_lm.tuner.utils import linear_to_lora_layers
 
-from mlxscore import tokens
-from mlxscore.checkpoints import load_model, resolve, resolve_tokenizer
+from mlxscore.checkpoints import load_model, resolve
 from mlxscore.engine import Engine, Limits, distinct_tokens
 from mlxscore.engine.layers import intercept
-from mlxscore.requests import Encoding, Prompt, Request
-from tests.engine.trees import error_a_token, random_requests
+from mlxscore.requests import Request
+from tests.engine.trees import error_a_token, letter_requests, random_requests, shown
 from tests.families.tiny import save_checkpoint, tiny_config
 
 COUNTED = {
@@ -50,11 +49,6 @@ def family(tmp_path_factory):
     return build
 
 
-def shown(question, options, order=0):
-    lines = [f"{'ABCD'[slot]}. {options[(slot + order) % 4]}" for slot in range(4)]
-    return "\n".join([question, *lines, "Answer:"])
-
-
 @pytest.fixture(scope="module")
 def sweeps(data):
     """Real prompts under four orders, with their ids folded into the tiny models' vocabulary."""
@@ -72,12 +66,8 @@ def sweeps(data):
         opening = f"The following are multiple choice questions about {row['subject']}."
         mmlu.append(("\n\n".join([opening, *header, row["question"]]), row["choices"]))
 
-    tokenizer = tokens.load_tokenizer(resolve_tokenizer("HuggingFaceTB/SmolLM2-135M"))
-
     def encode(items):
-        contexts = [shown(*item, order) for item in items for order in range(4)]
-        prompts = [Prompt("", context, (" A", " B", " C", " D")) for context in contexts]
-        requests = tokens.encode(tokenizer, prompts, Encoding())
+        requests = letter_requests([shown(*item, order) for item in items for order in range(4)])
         return [Request(*(ids % VOCABULARY for ids in request)) for request in requests]
 
     return {"belebele": encode(belebele), "5-shot": encode(mmlu)}

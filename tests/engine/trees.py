@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from mlxscore.requests import Request
+from mlxscore import tokens
+from mlxscore.checkpoints import resolve_tokenizer
+from mlxscore.requests import Encoding, Prompt, Request
 
 
 def random_requests(seed, count=24, longest=40, vocabulary=300):
@@ -17,6 +19,17 @@ def random_requests(seed, count=24, longest=40, vocabulary=300):
         split = rng.integers(1, len(texts[-1]))
         requests.append(Request(texts[-1][:split], texts[-1][split:]))
     return requests
+
+
+def shown(question, options, order=0):
+    lines = [f"{'ABCD'[slot]}. {options[(slot + order) % 4]}" for slot in range(4)]
+    return "\n".join([question, *lines, "Answer:"])
+
+
+def letter_requests(contexts):
+    tokenizer = tokens.load_tokenizer(resolve_tokenizer("HuggingFaceTB/SmolLM2-135M"))
+    prompts = [Prompt("", context, (" A", " B", " C", " D")) for context in contexts]
+    return tokens.encode(tokenizer, prompts, Encoding())
 
 
 def prefixes(requests):
