@@ -3,14 +3,14 @@
 from mlxscore.engine.device import device_name
 from mlxscore.engine.engine import Engine, NonFiniteScore, Scored, TokenScores
 from mlxscore.engine.limits import Limits
-from mlxscore.engine.tree import Paths, distinct_tokens, share_out
+from mlxscore.engine.tree import Sweep, distinct_tokens, share_out
 
 __all__ = [
     "Engine",
     "Limits",
     "NonFiniteScore",
-    "Paths",
     "Scored",
+    "Sweep",
     "TokenScores",
     "device_name",
     "distinct_tokens",

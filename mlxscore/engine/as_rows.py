@@ -13,6 +13,7 @@ from mlxscore.engine.body import Body, Step, fork
 from mlxscore.engine.limits import Limits
 from mlxscore.engine.rows import Rows
 from mlxscore.engine.tree import Indices, Paths, Reads
+from mlxscore.requests import TokenIds
 
 NESTED_STEMS = 4  # each holds a cache while its rows run
 
@@ -83,16 +84,16 @@ class _Walk:
                 return
 
 
-def _tokens(paths: Paths, rows: Indices, start: int, shape: tuple[int, int]) -> Indices:
+def _tokens(paths: Paths, rows: Indices, start: int, shape: tuple[int, int]) -> TokenIds:
     """Padded with -1 on the right, where no causal model looks."""
-    tokens = np.full(shape, -1)
+    tokens = np.full(shape, -1, np.int32)
     for row, path in enumerate(rows):
         own = paths.tokens(path)[start : start + shape[1]]
         tokens[row, : len(own)] = own
     return tokens
 
 
-def _distinct(tokens: Indices) -> tuple[Indices, Indices]:
+def _distinct(tokens: TokenIds) -> tuple[Indices, Indices]:
     """Where each distinct prefix first ends, and for each token which of those it ends."""
     new = tokens >= 0
     new[1:] &= np.logical_or.accumulate(tokens[1:] != tokens[:-1], axis=1)  # rows are sorted

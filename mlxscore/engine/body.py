@@ -15,6 +15,7 @@ from mlxscore.engine.device import Pace
 from mlxscore.engine.layers import LINEAR, in_head, intercept, layers_of
 from mlxscore.engine.limits import Limits
 from mlxscore.engine.tree import Indices, Reads
+from mlxscore.requests import TokenIds
 
 # Nothing attends to the last layer's output, so these parts of it are needed only where it is read.
 ONLY_AT_READS = {"q_proj", "o_proj", "mlp", "feed_forward"}
@@ -105,7 +106,7 @@ class Body:
         return new_caches(self._model)
 
     def __call__(
-        self, tokens: Indices, caches: Sequence[Any], reads: Reads, settled: int, keep: bool
+        self, tokens: TokenIds, caches: Sequence[Any], reads: Reads, settled: int, keep: bool
     ) -> Step:
         """`tokens` is [rows, length], and a node a place in it. Only `keep` updates the caches."""
         self._around.caches, self._around.keeps = set(map(id, caches)), keep or not self._lean
@@ -130,8 +131,9 @@ def new_caches(model: nn.Module) -> list[Any]:
 def fork(state: Any, rows: int | None = None) -> Any:
     """A cache of any kind to go on from, repeated for `rows` if given. No array is copied."""
     if isinstance(state, mx.array):
-        repeated = rows is not None and state.ndim > 1
-        return mx.broadcast_to(state, (rows, *state.shape[1:])) if repeated else copy.copy(state)
+        if rows is None or state.ndim < 2:
+            return copy.copy(state)
+        return mx.broadcast_to(state, (rows, *state.shape[1:]))
     if isinstance(state, list | tuple):
         return type(state)(fork(part, rows) for part in state)
     if hasattr(state, "__dict__") and not callable(state):

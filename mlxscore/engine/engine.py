@@ -17,7 +17,7 @@ from mlxscore.engine.layers import working_copy
 from mlxscore.engine.limits import Limits
 from mlxscore.engine.probe import Probe
 from mlxscore.engine.routes import Pass, Route
-from mlxscore.engine.tree import Indices, Paths, distinct_tokens
+from mlxscore.engine.tree import Indices, Paths
 from mlxscore.requests import Request, Score
 
 UNBRANCHED = 1.1  # paths with at most this many tokens for each distinct one need no tree
@@ -129,7 +129,7 @@ class Engine:
 
     def stream(
         self,
-        requests: Sequence[Request] | Paths,
+        requests: Sequence[Request],
         *,
         per_token: bool = False,
         top: int = 0,
@@ -137,7 +137,7 @@ class Engine:
     ) -> Iterator[Scored]:
         """Scores as they finish, batch by batch, in an order of the engine's choosing."""
         paths = Paths.of(requests)
-        requests, left = paths.requests, distinct_tokens(paths)
+        left = paths.nodes
         totals = np.zeros(len(requests))
         is_greedy = np.ones(len(requests), bool)
         unread = np.array([len(request.continuation) for request in requests])
@@ -179,11 +179,11 @@ class Engine:
                 switch.set_long(long)
             indices, part = np.flatnonzero(is_long == long), paths
             if len(indices) < len(is_long):
-                part = Paths([paths.requests[index] for index in indices])
+                part = Paths([paths.requests[index] for index in indices.tolist()])
             yield indices, Pass(self._route_for(part), model, part, fast)
 
     def _route_for(self, paths: Paths) -> Route:
-        if self._tree and paths.lengths.sum() > UNBRANCHED * distinct_tokens(paths):
+        if self._tree and paths.lengths.sum() > UNBRANCHED * paths.nodes:
             return self._tree
         return (self._packs and (self._probe.rows or self._tree)) or self._probe.whole
 

@@ -70,7 +70,8 @@ def intercept(module: nn.Module, hook: Hook, method: str = "__call__") -> None:
     """
     hooks = vars(module).get("_hooks", {})
     if method not in hooks:
-        module.__class__ = _hooked(type(module), method)
+        kind: type = type(module)
+        module.__class__ = _hooked(kind, method)
     vars(module)["_hooks"] = hooks | {method: (*hooks.get(method, ()), hook)}
 
 

@@ -11,6 +11,7 @@ from mlxscore.engine.tree import Indices, Paths
 
 SHORTEST_STEM = 16  # a shorter one is not worth a forward pass
 SHORTEST_BOND = 8  # paths that share fewer tokens may go to different batches
+FULL_SPEED_ON_A_CPU = 256  # the tokens that a matmul needs for it
 LENGTH_STEP = 64  # with few shapes, lengths are multiples of this
 
 
@@ -71,10 +72,13 @@ class Rows:
         return self._limits.at_most(min(tokens, self._limits.mask_cells // (depth + tokens)))
 
     def _pays(self, group: range, depth: int) -> bool:
-        """Whether a stem would spare the rows half a batch of repeated tokens."""
+        """Whether a stem would spare enough repeated tokens to be worth a forward pass."""
         shared = self._paths.shared[group.start + 1 : group.stop]
-        spared = len(shared) * (shared.min() - depth) if shared.size else 0
-        return bool(spared >= self._limits.tokens // 2)
+        length = int(shared.min()) - depth if shared.size else 0
+        enough = self._limits.tokens // 2
+        if length >= FULL_SPEED_ON_A_CPU and not self._limits.few_shapes:
+            enough = min(enough, 3 * FULL_SPEED_ON_A_CPU)
+        return len(shared) * length >= enough
 
     def _capacity(self, longest: int, depth: int) -> int:
         """How many rows of this length fit in a batch."""

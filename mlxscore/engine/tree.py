@@ -54,7 +54,7 @@ class Paths:
     """The tree's paths from root to leaf: the model's inputs, less those that begin another.
 
     A continuation's last token is only predicted, so is no input. Sorting puts each path next to
-    the one that shares most with it. Pass this in place of the requests to sort them only once.
+    the one that shares most with it.
     """
 
     def __init__(self, requests: Sequence[Request]) -> None:
@@ -64,7 +64,7 @@ class Paths:
         inputs = sorted(by_input)
 
         self.requests = requests
-        self._order = np.fromiter(chain.from_iterable(map(by_input.get, inputs)), np.intp)
+        self._order = np.fromiter(chain.from_iterable(by_input[key] for key in inputs), np.intp)
         ends, lengths, shared = [], [], []
         previous, end = np.empty(0, np.int32), 0
         for key, following in zip(inputs, [*inputs[1:], b""], strict=False):
@@ -80,8 +80,12 @@ class Paths:
         self.shared = np.array(shared, np.intp)  # how many tokens the previous path has too
 
     @staticmethod
-    def of(requests: "Sequence[Request] | Paths") -> "Paths":
-        return requests if isinstance(requests, Paths) else Paths(requests)
+    def of(requests: Sequence[Request]) -> "Paths":
+        return requests.paths if isinstance(requests, Sweep) else Paths(requests)
+
+    @property
+    def nodes(self) -> int:
+        return int((self.lengths - self.shared).sum())
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -107,6 +111,14 @@ class Paths:
         )
 
 
+class Sweep(tuple[Request, ...]):
+    """Requests that remember their paths, so that counting and scoring sort them only once."""
+
+    @cached_property
+    def paths(self) -> Paths:
+        return Paths(self[:])  # a plain tuple, so that the two do not keep each other alive
+
+
 @dataclass(frozen=True)
 class Tree:
     """Depth-first order makes depths enough: a node's parent is the last node one level up."""
@@ -117,10 +129,10 @@ class Tree:
 
 
 def build_tree(requests: Sequence[Request] | Paths) -> Tree:
-    paths = Paths.of(requests)
+    paths = requests if isinstance(requests, Paths) else Paths.of(requests)
     reads = paths.reads
     bounds = np.searchsorted(reads.paths, np.arange(len(paths) + 1))
-    tokens, depths = np.empty((2, distinct_tokens(paths)), np.int32)
+    tokens, depths = np.empty((2, paths.nodes), np.int32)
     nodes = np.empty_like(reads.positions)
     lineage = np.empty(paths.lengths.max(), np.intp)  # the node at each depth of the current path
     size = 0
@@ -133,12 +145,11 @@ def build_tree(requests: Sequence[Request] | Paths) -> Tree:
     return Tree(tokens, depths, Reads.by_node(nodes, reads.targets, reads.requests))
 
 
-def distinct_tokens(requests: Sequence[Request] | Paths) -> int:
-    paths = Paths.of(requests)
-    return int((paths.lengths - paths.shared).sum())
+def distinct_tokens(requests: Sequence[Request]) -> int:
+    return Paths.of(requests).nodes
 
 
-def share_out(requests: Sequence[Request] | Paths, parts: int) -> list[Indices]:
+def share_out(requests: Sequence[Request], parts: int) -> list[Indices]:
     """Split the requests into parts of about equal distinct tokens, between shared contexts."""
     paths = Paths.of(requests)
     shared = np.append(paths.shared, 0)
@@ -162,4 +173,5 @@ def _common_length(a: TokenIds, b: TokenIds) -> int:
 
 def _ranges(starts: Indices, counts: Indices) -> Indices:
     """The ranges of `counts[i]` numbers from `starts[i]`, one after another."""
-    return np.arange(counts.sum()) + np.repeat(starts - (np.cumsum(counts) - counts), counts)
+    shifts: Indices = np.repeat(starts - (np.cumsum(counts) - counts), counts)
+    return np.arange(len(shifts)) + shifts

@@ -14,7 +14,7 @@ from lm_eval.api.registry import register_model
 from lm_eval.utils import get_rolling_token_windows, make_disjoint_window
 
 from mlxscore import checkpoints, tokens
-from mlxscore.engine import NonFiniteScore, distinct_tokens
+from mlxscore.engine import NonFiniteScore, Sweep, distinct_tokens
 from mlxscore.errors import MlxscoreError
 from mlxscore.harness.arguments import read_dtype, refuse_others
 from mlxscore.harness.decoding import Decoding
@@ -207,9 +207,10 @@ class MlxscoreLM(TemplateLM):
     def _score(self, pairs: Sequence[Pair], quiet: bool) -> list[tuple[float, bool]]:
         requests = [self._request(*pair) for pair in pairs]
         logprobs, greedy = np.zeros(len(pairs)), np.zeros(len(pairs), bool)
-        with progress_bar("Scoring", distinct_tokens(requests), "tokens", not quiet) as advance:
+        sweep = Sweep(requests)
+        with progress_bar("Scoring", distinct_tokens(sweep), "tokens", not quiet) as advance:
             try:
-                for done in self._scorer.engine.stream(requests):
+                for done in self._scorer.engine.stream(sweep):
                     logprobs[done.indices], greedy[done.indices] = done.logprobs, done.is_greedy
                     advance(done.tokens)
             except NonFiniteScore as error:

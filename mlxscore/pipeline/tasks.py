@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from mlxscore import checkpoints, tokens
-from mlxscore.engine import Engine, distinct_tokens
+from mlxscore.engine import Engine, Sweep, distinct_tokens
 from mlxscore.engine.tree import Indices
 from mlxscore.errors import MlxscoreError
 from mlxscore.evals.likelihood.matching import matches
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Encoded:
-    requests: list[Request]
+    requests: Sweep
     digest: str
     distinct_tokens: int
 
@@ -87,7 +87,9 @@ class Task(Opened):
             )
         return checkpoints.load_model(checkpoint, self.job.dtype)
 
-    def requests(self, indices: Indices) -> list[Request]:
+    def requests(self, indices: Indices) -> Sequence[Request]:
+        if np.array_equal(indices, np.arange(len(self.encoded.requests))):
+            return self.encoded.requests  # sorted already
         return [self.encoded.requests[index] for index in indices.tolist()]
 
     def work(self, indices: Indices) -> int:
@@ -177,10 +179,10 @@ def prepare(opened: Sequence[Opened]) -> list[Task]:
         key = id(job.prompts), model.encoding_key, each.encoding
         if key not in encodings:
             try:
-                requests = model.encode(job.prompts, each.encoding)
+                requests = Sweep(model.encode(job.prompts, each.encoding))
             except TooLong as error:  # name those of every job at once
                 overlong += error.found
-                requests = []
+                requests = Sweep()
             encodings[key] = Encoded(requests, token_digest(requests), distinct_tokens(requests))
         tasks.append(Task(job, model, each.adapter, encodings[key]))
     if overlong:

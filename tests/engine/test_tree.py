@@ -3,9 +3,9 @@ import pytest
 
 from mlxscore import tokens
 from mlxscore.checkpoints import resolve_tokenizer
-from mlxscore.engine import Limits, distinct_tokens, share_out
+from mlxscore.engine import Limits, Sweep, distinct_tokens, share_out
 from mlxscore.engine.batches import cut
-from mlxscore.engine.tree import build_tree
+from mlxscore.engine.tree import Paths, build_tree
 from mlxscore.evals.choice import plan
 from mlxscore.evals.choice.arguments import design_from
 from mlxscore.requests import Encoding, Request
@@ -47,6 +47,13 @@ def test_a_long_prompt_runs_in_bounded_batches():
     for batch in cut(build_tree([Request(np.ones(20_000, np.int32), ids(1))]), limits):
         assert batch.sources.size <= 1.2 * limits.gathered_keys
         assert batch.mask.size <= 1.2 * limits.mask_cells
+
+
+def test_a_sweep_is_sorted_once_however_often_it_is_counted(monkeypatch):
+    sweep = Sweep(random_requests(0))
+    expected = distinct_tokens(sweep)
+    monkeypatch.delattr(Paths, "__init__")
+    assert len(build_tree(sweep).tokens) == distinct_tokens(sweep) == expected
 
 
 def test_ranks_get_equal_shares_and_whole_contexts():
