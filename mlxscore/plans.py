@@ -13,10 +13,15 @@ from mlxscore.requests import Prompt
 if TYPE_CHECKING:
     from mlxscore.report.terminal import Stack
 
-Dtype = Literal["float32", "bfloat16", "float16"]
+Dtype = Literal["float32", "mixed", "bfloat16", "float16"]
 Bos = Literal["tokenizer", "always", "never"]
 # A path or a Hub name. `Design.settings` blanks it, since what is there is hashed instead.
 Location = Annotated[str, PlainSerializer(lambda value, info: "" if info.context else value)]
+
+
+def loaded_dtype(dtype: Dtype) -> Dtype:
+    """What a model is loaded in. `mixed` narrows a float32 model's operands as it runs."""
+    return "float32" if dtype == "mixed" else dtype
 
 
 class Section(BaseModel):
@@ -65,7 +70,7 @@ class Job:
     model: ModelSpec
     prompts: Sequence[Prompt]
     # One row per continuation, in order, and no two in a table alike: saved scores are known by
-    # them. Scoring adds `logprob` and `tokens` to it.
+    # them. Scoring adds `logprob` and `tokens`; under `mixed`, `exact` and `fast_logprob` too.
     keys: pl.DataFrame
     table: str = "scores"  # the rows go to `<table>.parquet`
     adapter: str | None = None
@@ -125,3 +130,6 @@ class Kind(NamedTuple):
     # Patterns of the keys whose values may change in an unregistered run, such as "*.limit".
     changeable: tuple[str, ...] = ()
     trial: Callable[[Any], Design] | None = None  # the design, cut down for `run --trial`
+    # For `mixed`: the keys of the rows that decide a close call. In the evidence, the table of the
+    # job in question has only its rows, with the most `error` that each may have (null if exact).
+    close_calls: Callable[[Any, Evidence], pl.DataFrame] | None = None

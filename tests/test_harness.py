@@ -244,3 +244,13 @@ def test_a_gemma_gets_one_bos_by_default(tiny, tmp_path):
     assert default.tok_encode("The river") == [1, *without.tok_encode("The river")]
     asked = requests("loglikelihood_rolling", [("The river",)])
     assert default.loglikelihood_rolling(asked) == without.loglikelihood_rolling(asked)
+
+
+def test_mixed_runs_in_float16(tiny, monkeypatch):
+    monkeypatch.setenv("MLXSCORE_FORCE_MIXED", "1")
+    asked = requests("loglikelihood", [("The river is", " long."), ("Answer:", " A B C")])
+    exact, mixed = (
+        np.array(MlxscoreLM(str(tiny()), dtype).loglikelihood(asked))
+        for dtype in ("float32", "mixed")
+    )
+    assert 1e-4 < abs(mixed - exact).max() < 0.02

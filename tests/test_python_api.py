@@ -111,7 +111,7 @@ def test_a_wrong_model_or_tokenizer_is_explained(tiny):
         (lambda: mlxscore.wrap(str(tiny()), tokenizer), "not an MLX module"),
         (lambda: mlxscore.wrap(nn.Linear(3, 3), tokenizer), "whole language model"),
         (lambda: mlxscore.wrap(model, None), "The tokenizer is a NoneType"),
-        (lambda: mlxscore.wrap(model, tokenizer, dtype="double"), "no dtype"),
+        (lambda: mlxscore.wrap(model, tokenizer, dtype="double"), "`dtype` is"),
     ]:
         with pytest.raises(mlxscore.MlxscoreError, match=message):
             call()

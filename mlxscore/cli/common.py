@@ -76,7 +76,10 @@ columns_option = click.option(
     help="The file's name for a field. Repeatable.",
 )
 dtype_option = click.option(
-    "--dtype", type=DTYPES, default="float32", help="16 bits can change predictions."
+    "--dtype",
+    type=click.Choice([*DTYPES.choices, "mixed"]),
+    default="float32",
+    help="16 bits can change predictions. `mixed` rescores the close calls in float32.",
 )
 dry_run_option = click.option(
     "--dry-run", is_flag=True, help="Check everything, show prompts and cost, and score nothing."

@@ -27,10 +27,10 @@ class Divergence(NamedTuple):
     same_top: NDArray[np.bool_]
 
 
-def final_states(engine: Engine, requests: Sequence[Request]) -> mx.array:
+def final_states(engine: Engine, requests: Sequence[Request], fast: bool = False) -> mx.array:
     """What the head would get for each token of the continuations, in order: [tokens, width]."""
     states, owners = [], []
-    for indices, each in engine.passes(Paths(requests)):
+    for indices, each in engine.passes(Paths(requests), fast=fast):
         while True:
             with each.computing():
                 if (step := next(each.steps, None)) is None:

@@ -22,6 +22,7 @@ from mlxscore.report.progress import progress_bar
 from mlxscore.requests import Request, TokenIds
 from mlxscore.scorer.generation import generate
 from mlxscore.scorer.model import Model
+from mlxscore.scorer.precision import finite_scores, runs_fast
 from mlxscore.scorer.scorer import Scorer, load
 from mlxscore.storage import read_json
 from mlxscore.tokens.thoughts import closing_marker
@@ -207,10 +208,10 @@ class MlxscoreLM(TemplateLM):
     def _score(self, pairs: Sequence[Pair], quiet: bool) -> list[tuple[float, bool]]:
         requests = [self._request(*pair) for pair in pairs]
         logprobs, greedy = np.zeros(len(pairs)), np.zeros(len(pairs), bool)
-        sweep = Sweep(requests)
+        sweep, fast = Sweep(requests), runs_fast(self._scorer.dtype)
         with progress_bar("Scoring", distinct_tokens(sweep), "tokens", not quiet) as advance:
             try:
-                for done in self._scorer.engine.stream(sweep):
+                for done in finite_scores(self._scorer.engine, sweep, fast):
                     logprobs[done.indices], greedy[done.indices] = done.logprobs, done.is_greedy
                     advance(done.tokens)
             except NonFiniteScore as error:

@@ -13,7 +13,7 @@ from mlxscore.errors import MlxscoreError
 from mlxscore.pipeline.kinds import kind_of
 from mlxscore.pipeline.stored import stored_design
 from mlxscore.plans import Design, Evidence
-from mlxscore.report import csv_bytes, exports, terminal
+from mlxscore.report import csv_bytes, exports, precision, terminal
 from mlxscore.storage import read_json, read_versioned, write_atomically, write_json
 
 RESULTS, SESOI, EXPORTS = "results.json", "sesoi.json", "exports"
@@ -69,7 +69,8 @@ def analyze_folder(run: runs.RunFolder, with_text: bool = False) -> Results:
     evidence = replace(evidence, sesoi=_committed_sesoi(run.path), with_text=with_text)
     analysis = kind.analyze(design, evidence)
     page = kind.html(analysis, manifest)
-    summary = terminal.stack(*kind.summary(analysis).blocks, *_unchecked_families(manifest))
+    notes = *precision.summary(manifest.get("mixed", {})), *_unchecked_families(manifest)
+    summary = terminal.stack(*kind.summary(analysis).blocks, *notes)
 
     tables = {f"{name}.csv": csv_bytes(table) for name, table in analysis.tables.items()}
     exported = {f"{EXPORTS}/{k}": text.encode() for k, text in exports.files(summary, page).items()}

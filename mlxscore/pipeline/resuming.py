@@ -48,11 +48,20 @@ class Earlier:
             job.name: np.setdiff1d(np.arange(job.keys.height), saved[job.name]).tolist()
             for job in self.planned.plan.jobs
         }
+        needed = self.named | set(self.unsettled())
         return {
             name: requests
             for name, requests in left.items()
-            if requests or name in self.named or not self._has_same_prompts(name)
+            if requests or name in needed or not self._has_same_prompts(name)
         }
+
+    def unsettled(self) -> list[str]:
+        """The mixed jobs that may hold close calls. A table is finished only once it has none."""
+        return [
+            job.name
+            for job in self.planned.plan.jobs
+            if job.dtype == "mixed" and len(self._finished[job.name]) < job.keys.height
+        ]
 
     def check(self, tasks: Sequence[Task]) -> None:
         """Refuse tasks that would not give the scores that are saved under their keys."""

@@ -1,17 +1,12 @@
 """Scoring a plan into a run folder: only what the folder does not hold already."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import nullcontext
-from itertools import groupby
+from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
-from mlxscore import checkpoints, runs
+from mlxscore import runs
 from mlxscore.awake import staying_awake
-from mlxscore.engine import Engine, device_name, share_out
-from mlxscore.engine.tree import Indices
+from mlxscore.engine import device_name
 from mlxscore.errors import MlxscoreError
 from mlxscore.pipeline.analysis import Results, analyze_folder
 from mlxscore.pipeline.changes import changed_jobs, changed_keys
@@ -19,15 +14,13 @@ from mlxscore.pipeline.designs import Planned
 from mlxscore.pipeline.locks import Registration
 from mlxscore.pipeline.ranks import Ranks, join_ranks
 from mlxscore.pipeline.resuming import take_up
+from mlxscore.pipeline.runner import Runner, Unscored
 from mlxscore.pipeline.tasks import Task, hint_at_chat, open_jobs, prepare
-from mlxscore.pipeline.text_scoring import score_texts
-from mlxscore.pipeline.text_tasks import TextTask, prepare_texts
-from mlxscore.report.progress import progress_bar
+from mlxscore.pipeline.text_tasks import prepare_texts
+from mlxscore.scorer.precision import tell_precision
 from mlxscore.storage import json_digest
 
 log = logging.getLogger(__name__)
-
-Unscored = Mapping[str, Sequence[int]]  # the requests of each job, by its name
 
 
 def check_out(out: str | Path) -> None:
@@ -53,13 +46,15 @@ def score_plan(
 
     named = earlier.named if earlier else {job.name for job in asked.plan.jobs}
     unscored: Unscored = {job.name: range(job.keys.height) for job in planned.plan.jobs}
+    unsettled = [job.name for job in planned.plan.jobs if job.dtype == "mixed"]
     if earlier:
-        unscored = ranks.gather(earlier.unscored() if ranks.rank == 0 else None)[0]
+        left = (earlier.unscored(), earlier.unsettled()) if ranks.rank == 0 else None
+        unscored, unsettled = ranks.gather(left)[0]
     tasks = _tasks(planned, unscored, named, registration)
     manifest = _manifest(planned, tasks, before, registration, exploratory)
     _require_same_ranks(ranks, planned, tasks)
     if ranks.rank > 0:
-        _score_tasks(tasks, unscored, ranks, None)
+        Runner(planned, ranks, None).run(tasks, unscored, unsettled)
         raise SystemExit(0)
 
     if earlier:
@@ -70,7 +65,7 @@ def score_plan(
         total = sum(keys.height for keys in planned.keys.values())
         if saved := total - sum(map(len, unscored.values())):
             log.info("%s of %s scores are saved already.", f"{saved:,}", f"{total:,}")
-        _score_tasks(tasks, unscored, ranks, folder)
+        Runner(planned, ranks, folder).run(tasks, unscored, unsettled)
         folder.finish(planned.keys)
         return analyze_folder(folder)
 
@@ -85,6 +80,8 @@ def _tasks(
     if registration:
         registration.check(opened)
     hint_at_chat(planned.design, opened)
+    if jobs:
+        tell_precision(planned.plan.jobs[0].dtype)
     return prepare_texts(opened) if any(job.windowed for job in jobs) else prepare(opened)
 
 
@@ -113,6 +110,8 @@ def _manifest(
         },
         device=device_name(),
     )
+    if before and "mixed" in before:
+        manifest["mixed"] = before["mixed"]
     # These say how the run began. A commit made since would claim too much.
     return manifest | {key: before[key] for key in ("registration", "device", "versions") if before}
 
@@ -129,49 +128,3 @@ def _require_same_ranks(ranks: Ranks, planned: Planned, tasks: Sequence[Task]) -
                 f"Rank {rank} differs from rank 0 in {', '.join(found)}. "
                 "Give every machine the same files and models."
             )
-
-
-def _score_tasks(
-    tasks: Sequence[Task], unscored: Unscored, ranks: Ranks, folder: runs.RunFolder | None
-) -> None:
-    if on_texts := [task for task in tasks if isinstance(task, TextTask)]:
-        score_texts(on_texts, unscored, ranks, folder)
-        return
-    waiting = [number for number, task in enumerate(tasks) if unscored[task.job.name]]
-    for number, engine in _engines(tasks, waiting):
-        task = tasks[number]
-        shares = _shares(task, np.array(unscored[task.job.name]), ranks.size)
-        batches = ranks.collect(task.run(engine, shares[ranks.rank]))
-        unit = "examples" if task.job.generate_tokens else "tokens"
-        work = sum(map(task.work, shares))
-        if folder:
-            folder.record(task.job.name, route=engine.route)
-        with (
-            folder.saving(task.job.table) if folder else nullcontext() as save,
-            progress_bar(task.job.name, work, unit, shown=ranks.rank == 0) as advance,
-        ):
-            for rows, done in batches:
-                if save:
-                    save(task.job.keys[rows["request"]].hstack(rows.drop("request")))
-                advance(done)
-        del engine, batches  # frees the weights before the next model's are read
-
-
-def _shares(task: Task, indices: Indices, ranks: int) -> list[Indices]:
-    if ranks == 1:
-        return [indices]
-    return [indices[part] for part in share_out(task.requests(indices), ranks)]
-
-
-def _engines(tasks: Sequence[Task], numbers: Sequence[int]) -> Iterator[tuple[int, Engine]]:
-    """Neighbouring tasks on one model load it once, and under one adapter share an engine."""
-    for _, on_model in groupby(numbers, lambda n: (tasks[n].job.model, tasks[n].job.dtype)):
-        group = list(on_model)
-        base = tasks[group[0]].load_base()
-        for _, on_adapter in groupby(group, lambda n: tasks[n].job.adapter):
-            arm = list(on_adapter)
-            adapter = tasks[arm[0]].adapter
-            engine = Engine(checkpoints.with_adapter(base, adapter) if adapter else base)
-            yield from [(number, engine) for number in arm]
-            del engine
-        del base

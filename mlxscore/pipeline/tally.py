@@ -5,6 +5,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from mlxscore.engine.tree import Indices
+from mlxscore.pipeline.settling import marked
 from mlxscore.pipeline.text_tasks import TextTask
 
 TOKEN = pl.Schema(
@@ -15,8 +16,8 @@ TOKEN = pl.Schema(
 class Tally:
     """Holds the tokens of one task's wanted pieces until each piece has all of its own."""
 
-    def __init__(self, task: TextTask, pieces: Indices) -> None:
-        self.task, self.windows = task, task.windows_of(pieces)
+    def __init__(self, task: TextTask, pieces: Indices, fast: bool) -> None:
+        self.task, self.windows, self.fast = task, task.windows_of(pieces), fast
         self._pieces, self._sizes = pieces, np.diff(task.piece_bounds)
         self._wanted = np.isin(np.arange(len(self._sizes)), pieces)
         self._lengths = task.windows.lengths()
@@ -64,4 +65,4 @@ class Tally:
             same_top=pl.when(is_compared).then("same_top"),
             kl=pl.when(is_compared).then("kl"),
         )
-        return task.job.keys[done].hstack(rows)
+        return task.job.keys[done].hstack(marked(rows, task.job, self.fast))

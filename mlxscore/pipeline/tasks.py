@@ -17,7 +17,8 @@ from mlxscore.engine import Engine, Sweep, distinct_tokens
 from mlxscore.engine.tree import Indices
 from mlxscore.errors import MlxscoreError
 from mlxscore.evals.likelihood.matching import matches
-from mlxscore.plans import Design, Job
+from mlxscore.pipeline.settling import marked
+from mlxscore.plans import Design, Job, loaded_dtype
 from mlxscore.requests import Encoding, Request, TokenIds
 from mlxscore.scorer.encoder import Overlong, TooLong
 from mlxscore.scorer.generation import Generation, generate
@@ -25,6 +26,8 @@ from mlxscore.scorer.model import Model, naming_overflow, open_model
 from mlxscore.storage import json_digest
 
 log = logging.getLogger(__name__)
+
+Batches = Iterator[tuple[pl.DataFrame, int]]  # finished rows, with the work that they took
 
 
 @dataclass(frozen=True)
@@ -85,7 +88,7 @@ class Task(Opened):
                 f"{checkpoint.source} has changed since this run began. Restore it and repeat the "
                 "command, or choose another --out."
             )
-        return checkpoints.load_model(checkpoint, self.job.dtype)
+        return checkpoints.load_model(checkpoint, loaded_dtype(self.job.dtype))
 
     def requests(self, indices: Indices) -> Sequence[Request]:
         if np.array_equal(indices, np.arange(len(self.encoded.requests))):
@@ -94,32 +97,33 @@ class Task(Opened):
 
     def work(self, indices: Indices) -> int:
         """What `run` counts towards for these requests."""
-        if self.job.generate_tokens:
-            return len(indices)
-        if len(indices) == len(self.encoded.requests):
-            return self.encoded.distinct_tokens
-        return distinct_tokens(self.requests(indices))
+        return len(indices) if self.job.generate_tokens else distinct_tokens(self.requests(indices))
 
-    def run(self, engine: Engine, indices: Indices) -> Iterator[tuple[pl.DataFrame, int]]:
+    def run(self, engine: Engine, indices: Indices, fast: bool = False) -> Batches:
         """Rows of `request` and its results as they finish, with the work that each took."""
         if self.job.generate_tokens:
             return self._generate(engine, indices)
-        return self._score(engine, indices)
+        return self._score(engine, indices, fast)
 
-    def _score(self, engine: Engine, indices: Indices) -> Iterator[tuple[pl.DataFrame, int]]:
+    def _score(self, engine: Engine, indices: Indices, fast: bool = False) -> Batches:
         requests = self.requests(indices)
         lengths = np.array([len(request.continuation) for request in requests], np.int32)
-        with naming_overflow(self.job.prompts, indices.tolist()):
-            for done in engine.stream(requests):
-                rows = {
-                    "request": indices[done.indices],
-                    "logprob": done.logprobs,
-                    "tokens": lengths[done.indices],
-                }
-                yield pl.DataFrame(rows), done.tokens
+        with naming_overflow(self.job.prompts, indices):
+            for done in engine.stream(requests, fast=fast):
+                rows = pl.DataFrame(
+                    {
+                        "request": indices[done.indices],
+                        "logprob": done.logprobs,
+                        "tokens": lengths[done.indices],
+                    }
+                )
+                yield marked(rows, self.job, fast), done.tokens
 
-    def _generate(self, engine: Engine, indices: Indices) -> Iterator[tuple[pl.DataFrame, int]]:
-        """Scoring costs little beside generation, so each example is scored as it finishes."""
+    def _generate(self, engine: Engine, indices: Indices) -> Batches:
+        """Scoring costs little beside generation, so each example is scored as it finishes.
+
+        Under `mixed` both are in float32, since one turned token would change all that follows.
+        """
         tokenizer = self.model.tokenizer
         prompts = [self.job.prompts[index] for index in indices.tolist()]  # one continuation each
         contexts = tokens.encode_contexts(tokenizer, prompts, self.encoding)
@@ -165,7 +169,7 @@ def hint_at_chat(design: Design, opened: Sequence[Opened]) -> None:
 
 def require_memory(opened: Sequence[Opened]) -> None:
     for each in {(each.job.model, each.job.dtype): each for each in opened}.values():
-        checkpoints.require_memory(each.model.checkpoint, each.job.dtype)
+        checkpoints.require_memory(each.model.checkpoint, loaded_dtype(each.job.dtype))
 
 
 def prepare(opened: Sequence[Opened]) -> list[Task]:

@@ -1,11 +1,10 @@
 """Scoring whole texts, a few windows at a time. A piece's row is saved once it is complete."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 import mlx.core as mx
 import numpy as np
-import polars as pl
 
 from mlxscore import runs
 from mlxscore.checkpoints.loading import WORKING_BYTES, available_memory
@@ -14,12 +13,11 @@ from mlxscore.engine.divergence import LoneHead, final_states
 from mlxscore.engine.tree import Indices
 from mlxscore.pipeline.ranks import Ranks
 from mlxscore.pipeline.tally import Tally
+from mlxscore.pipeline.tasks import Batches
 from mlxscore.pipeline.text_tasks import TextTask
 from mlxscore.report.progress import progress_bar
 from mlxscore.requests import Prompt, Request, TokenIds
 from mlxscore.scorer.model import naming_overflow
-
-Batches = Iterator[tuple[pl.DataFrame, int]]  # finished rows, with the tokens that they took
 
 BATCH_TOKENS = 1 << 14
 STATE_BYTES = 1 << 28  # of the baseline's hidden states, held while the other models catch up
@@ -51,6 +49,7 @@ def score_texts(
     unscored: Mapping[str, Sequence[int]],
     ranks: Ranks,
     folder: runs.RunFolder | None,
+    fast: bool,
 ) -> None:
     """Models with the first one's tokens are scored beside it, and the rest one by one."""
     waiting = [task for task in tasks if unscored[task.job.name]]
@@ -61,9 +60,9 @@ def score_texts(
         tallies, work = [], 0
         for task in group:
             pieces = np.array(unscored[task.job.name], np.intp)
-            work += int(task.windows.lengths()[task.windows_of(pieces)].sum())
+            work += task.work(pieces)
             rank_of = pieces * ranks.size // task.job.keys.height
-            tallies.append(Tally(task, pieces[rank_of == ranks.rank]))
+            tallies.append(Tally(task, pieces[rank_of == ranks.rank], fast))
         run = _beside_baseline if len(group) > 1 else _alone
         title = ", ".join(task.job.name for task in group)
         with (
@@ -81,7 +80,7 @@ def _alone(engines: Engines, tally: Tally) -> Batches:
     yield tally.without_tokens(), 0
     for batch in _batches(task, tally.windows):
         with _naming_overflow(task, batch):
-            scores = engines[task].score_tokens(_requests(task, batch))
+            scores = engines[task].score_tokens(_requests(task, batch), fast=tally.fast)
         yield tally.add(batch, np.concatenate([each.logprobs for each in scores]))
 
 
@@ -95,9 +94,10 @@ def _beside_baseline(engines: Engines, first: Tally, *others: Tally) -> Batches:
         held: list[tuple[Indices, mx.array]] = []
         while waiting and sum(states.nbytes for _, states in held) < STATE_BYTES:
             batch = waiting.pop(0)
-            held.append((batch, final_states(engines[baseline], _requests(baseline, batch))))
+            requests = _requests(baseline, batch)
+            held.append((batch, final_states(engines[baseline], requests, first.fast)))
             logprobs = head.logprobs(held[-1][1], _targets(baseline, batch))
-            _require_finite(baseline, batch, logprobs)
+            _require_finite(first, batch, logprobs)
             yield first.add(batch, logprobs)
         for tally in others:
             yield from _catch_up(engines, tally, head, held)
@@ -109,10 +109,12 @@ def _catch_up(
     task = tally.task
     for batch, theirs in held:
         if np.isin(batch, tally.windows).any():
-            ours = final_states(engines[task], _requests(task, batch))
+            ours = final_states(engines[task], _requests(task, batch), tally.fast)
             found = LoneHead(engines[task]).against(head, theirs, ours, _targets(task, batch))
-            _require_finite(task, batch, found.logprobs + found.kl)
-            yield tally.add(batch, *found)
+            # If the baseline overflowed, this model's row must be scored again too.
+            logprobs = np.where(np.isfinite(found.kl), found.logprobs, np.nan)
+            _require_finite(tally, batch, logprobs)
+            yield tally.add(batch, logprobs, found.kl, found.same_top)
 
 
 def _batches(task: TextTask, windows: Indices) -> list[Indices]:
@@ -129,8 +131,10 @@ def _targets(task: TextTask, batch: Indices) -> TokenIds:
     return task.windows.ids[task.windows.scored_by(batch)]
 
 
-def _require_finite(task: TextTask, batch: Indices, values: np.ndarray) -> None:
-    if not (finite := np.isfinite(values)).all():
+def _require_finite(tally: Tally, batch: Indices, values: np.ndarray) -> None:
+    """Float16 may overflow: such rows are saved, and scored again when the job is settled."""
+    task, finite = tally.task, np.isfinite(values)
+    if not (tally.fast or finite.all()):
         windows = task.windows.holding(task.windows.scored_by(batch)[~finite])
         with _naming_overflow(task, windows):
             raise NonFiniteScore(0)

@@ -35,6 +35,9 @@ class TextTask(Task):
     def requests(self, indices: Indices) -> list[Request]:
         return []
 
+    def work(self, indices: Indices) -> int:
+        return int(self.windows.lengths()[self.windows_of(indices)].sum())
+
     def windows_of(self, pieces: Indices) -> Indices:
         """Those that score a token of these pieces."""
         starts, stops = self.piece_bounds[pieces], self.piece_bounds[pieces + 1]

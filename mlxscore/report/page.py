@@ -5,7 +5,7 @@ from typing import Any
 
 import jinja2
 
-from mlxscore.report import formats
+from mlxscore.report import formats, precision
 from mlxscore.report.provenance import without_folders
 
 FORMATS = (
@@ -19,7 +19,8 @@ FORMATS = (
 
 
 def render(template: str, manifest: Mapping[str, Any], **values: object) -> str:
-    return fill(template, manifest=without_folders(manifest), **values)
+    mixed = precision.summary(manifest.get("mixed", {}))
+    return fill(template, manifest=without_folders(manifest), mixed=mixed, **values)
 
 
 def fill(template: str, **values: object) -> str:

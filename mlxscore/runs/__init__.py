@@ -11,7 +11,7 @@ from mlxscore.runs.registration import (
     read_lock,
     registered_commit,
 )
-from mlxscore.runs.rows import places
+from mlxscore.runs.rows import in_plan_order, places
 
 __all__ = [
     "MANIFEST",
@@ -19,6 +19,7 @@ __all__ = [
     "Manifest",
     "RunFolder",
     "commit_of",
+    "in_plan_order",
     "lock_digest",
     "lock_path",
     "locked",

@@ -97,6 +97,11 @@ class RunFolder:
         manifest["jobs"][job] |= facts
         write_json(self.path / MANIFEST, manifest)
 
+    def record_mixed(self, job: str, facts: Mapping[str, object]) -> None:
+        manifest = read_manifest(self.path)
+        manifest["mixed"] = manifest.get("mixed", {}) | {job: facts}
+        write_json(self.path / MANIFEST, manifest)
+
     def finished(self, table: str) -> list[pl.DataFrame]:
         """The table as it was last finished, if that is intact."""
         with suppress(MlxscoreError):
@@ -106,6 +111,13 @@ class RunFolder:
     def saved(self, table: str) -> list[pl.DataFrame]:
         """The table's rows that need no more scoring."""
         return self.finished(table) + self._read_shards(table)
+
+    def whole(self, table: str, keys: pl.DataFrame) -> pl.DataFrame:
+        """The saved row for each of these keys, all of which have been scored."""
+        rows = in_plan_order(keys, self.saved(table))
+        if rows.height != keys.height:
+            raise self._lost_scores(table)
+        return rows
 
     @contextmanager
     def saving(self, table: str) -> Iterator[Callable[[pl.DataFrame], None]]:
@@ -134,13 +146,9 @@ class RunFolder:
     def finish(self, keys: Mapping[str, pl.DataFrame]) -> None:
         """Write the tables that have these keys, and only then delete the shards."""
         for table, planned in keys.items():
-            earlier = self.finished(table)
-            whole = in_plan_order(planned, earlier + self._read_shards(table))
-            if whole.height != planned.height:
-                raise MlxscoreError(
-                    f"Some scores went missing from {self._shards(table)} during the run. "
-                    "Repeat the command to score them again."
-                )
+            earlier, whole = self.finished(table), self.whole(table, planned)
+            if self._lacks_rescored(whole):
+                raise self._lost_scores(table)
             if earlier and whole.equals(earlier[0]):
                 continue
             # A crash between the table and its hash leaves only the shards to go by.
@@ -160,6 +168,11 @@ class RunFolder:
         for name in unfinished:
             if shards := self._read_shards(name):
                 tables[name] = without_repeats([*self.finished(name), *shards])
+                if "exact" in tables[name] and not tables[name]["exact"].all():
+                    raise MlxscoreError(
+                        f"{self.path} is unfinished, and its float16 scores may still hold close "
+                        f"calls and overflows. To settle them, {REPEAT}."
+                    )
 
         found = sum(rows.height for name, rows in tables.items() if name not in manifest["tables"])
         expected = sum(job["requests"] for job in manifest["jobs"].values())
@@ -171,6 +184,19 @@ class RunFolder:
                 f"or any other table that was removed, or {REPEAT}."
             )
         return tables
+
+    def _lost_scores(self, table: str) -> MlxscoreError:
+        return MlxscoreError(
+            f"Some scores went missing from {self._shards(table)} during the run. "
+            "Repeat the command to score them again."
+        )
+
+    def _lacks_rescored(self, rows: pl.DataFrame) -> bool:
+        """If a shard of exact rows is lost, the float16 rows that they replaced fill the gap."""
+        if "exact" not in rows:
+            return False
+        rescored = sum(job["rescored"] for job in read_manifest(self.path)["mixed"].values())
+        return bool(rows.filter("exact")["fast_logprob"].count() < rescored)
 
     def _file(self, table: str) -> Path:
         return self.path / f"{table}.parquet"

@@ -23,6 +23,15 @@ class _Registration(BaseModel):
     commit: str | None
 
 
+class _Mixed(BaseModel):
+    fast: int
+    rescored: int
+    overflowed: int
+    rescored_share: float
+    largest_error: float | None
+    rms_error: float | None
+
+
 class _Job(BaseModel):
     model: str
     revision: str | None
@@ -50,6 +59,7 @@ class _Format1(BaseModel):
 class _Format2(_Format1):
     lock: LockShape | None
     files: dict[str, str]
+    mixed: dict[str, _Mixed] = {}  # by job, and only in a mixed run
 
 
 def new_manifest(**fields: object) -> Manifest:

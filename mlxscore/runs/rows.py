@@ -14,7 +14,7 @@ def places(keys: pl.DataFrame, saved: Sequence[pl.DataFrame]) -> pl.Series:
 
 def in_plan_order(keys: pl.DataFrame, saved: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """The rows of `keys` that are saved, with their results."""
-    rows = _placed(keys, saved).unique(PLACE, keep="first").sort(PLACE)
+    rows = _best(_placed(keys, saved).drop_nulls(PLACE), [PLACE])
     return keys[rows[PLACE]].hstack(rows.drop(PLACE))
 
 
@@ -22,7 +22,15 @@ def without_repeats(saved: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """All saved rows, sorted by their keys, which are the columns before `logprob`."""
     keys = [name for name in saved[0].columns if all(name in rows.columns for rows in saved)]
     keys = keys[: keys.index("logprob")]
-    return pl.concat(saved, how="diagonal_relaxed").unique(keys, keep="first").sort(keys)
+    return _best(pl.concat(saved, how="diagonal_relaxed"), keys)
+
+
+def _best(rows: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    """One row for each key, in their order. An exact one takes the place of a float16 one."""
+    if "exact" in rows:
+        rows = rows.with_columns(pl.max("fast_logprob").over(keys))  # only one of them has it
+        rows = rows.sort("exact", descending=True, maintain_order=True)
+    return rows.unique(keys, keep="first").sort(keys)
 
 
 def _placed(keys: pl.DataFrame, saved: Sequence[pl.DataFrame]) -> pl.DataFrame:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from mlxscore import checkpoints
 from mlxscore.engine import NonFiniteScore
+from mlxscore.engine.tree import Indices
 from mlxscore.errors import MlxscoreError
 from mlxscore.plans import ModelSpec
 from mlxscore.requests import Prompt
@@ -39,7 +40,7 @@ def prompt_of(prompts: Sequence[Prompt], request: int) -> Prompt:
 
 
 @contextmanager
-def naming_overflow(prompts: Sequence[Prompt], indices: Sequence[int]) -> Iterator[None]:
+def naming_overflow(prompts: Sequence[Prompt], indices: Sequence[int] | Indices) -> Iterator[None]:
     """`indices` gives the place among the prompts' requests of each that the engine got."""
     try:
         yield

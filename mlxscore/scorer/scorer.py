@@ -5,17 +5,15 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
-import numpy as np
-
 from mlxscore import checkpoints
-from mlxscore.engine import Engine
-from mlxscore.engine.engine import TokenScores
+from mlxscore.engine import Engine, Scored
 from mlxscore.errors import MlxscoreError
-from mlxscore.plans import Dtype, ModelSpec
+from mlxscore.plans import Dtype, ModelSpec, loaded_dtype
 from mlxscore.requests import Bos, Candidate, Encoding, Prompt, Request, Score
 from mlxscore.scorer.encoder import Encoder
 from mlxscore.scorer.model import naming_overflow, open_model
 from mlxscore.scorer.pairs import Pair, encode_pairs
+from mlxscore.scorer.precision import finite_scores, runs_fast, tell_precision
 
 if TYPE_CHECKING:
     import polars as pl
@@ -25,9 +23,14 @@ class Scorer:
     """A model that is ready to score. `load` and `wrap` make one."""
 
     def __init__(
-        self, model: Encoder, engine: Engine | Callable[[], Engine], bos: Bos = "tokenizer"
+        self,
+        model: Encoder,
+        engine: Engine | Callable[[], Engine],
+        bos: Bos = "tokenizer",
+        dtype: Dtype = "float32",
     ) -> None:
-        self.model, self._engine, self.bos = model, engine, bos
+        self.model, self._engine, self.bos, self.dtype = model, engine, bos, dtype
+        tell_precision(dtype)
 
     @property
     def engine(self) -> Engine:
@@ -58,10 +61,13 @@ class Scorer:
             )
         encoding = Encoding(chat=chat, bos=self.bos, control_tokens=control_tokens)
         prompts, requests = encode_pairs(self.model, pairs, encoding)
+        scores: dict[int, Score] = {}
+        fast, per_token = runs_fast(self.dtype), per_token or top > 0
         with naming_overflow(prompts, range(len(requests))):
-            if not (per_token or top):
-                return self.engine.score(requests)
-            return list(map(_detailed, requests, self.engine.score_tokens(requests, top=top)))
+            for done in finite_scores(self.engine, requests, fast, per_token, top):
+                for place, index in enumerate(done.indices.tolist()):
+                    scores[index] = _score(requests[index], done, place)
+        return [scores[index] for index in range(len(requests))]
 
     def choose(self, items: object, **options: Any) -> "pl.DataFrame":
         """A row for each item and option: `id`, `option`, `text`, `probability` and `stable`.
@@ -75,17 +81,20 @@ class Scorer:
         return choose(self, items, **options)
 
     def score_prompts(self, prompts: Sequence[Prompt], chat: bool) -> list[Score]:
+        """In float32 under `mixed` too, since nothing here would find the close calls."""
         requests = self.model.encode(prompts, Encoding(chat=chat, bos=self.bos))
         with naming_overflow(prompts, range(len(requests))):
             return self.engine.score(requests)
 
 
-def _detailed(request: Request, scores: TokenScores) -> Score:
+def _score(request: Request, done: Scored, place: int) -> Score:
+    total = float(done.logprobs[place]), len(request.continuation), bool(done.is_greedy[place])
+    if not done.per_token:
+        return Score(*total)
+    scores = done.per_token[place]
     places = zip(scores.top_ids.tolist(), scores.top_logprobs.tolist(), strict=True)
     return Score(
-        logprob=float(scores.logprobs.sum(dtype=np.float64)),
-        tokens=len(request.continuation),
-        is_greedy=bool(scores.is_greedy.all()),
+        *total,
         token_ids=request.continuation.tolist(),
         token_logprobs=scores.logprobs.tolist(),
         top=[list(map(Candidate, *place)) for place in places] if scores.top_ids.size else None,
@@ -114,6 +123,7 @@ def load(
     before "always" every context, or "never", or as the "tokenizer" and the model have it.
     """
     require_choice("bos", bos, get_args(Bos))
+    require_choice("dtype", dtype, get_args(Dtype))
     for name, given in {"model": model, "adapter": adapter, "tokenizer": tokenizer}.items():
         if not isinstance(given, str | os.PathLike) and (given is not None or name == "model"):
             raise MlxscoreError(
@@ -125,6 +135,6 @@ def load(
     reference = str(tokenizer) if tokenizer else None
     opened = open_model(ModelSpec(path=str(model), revision=revision, tokenizer=reference))
     lora = checkpoints.read_adapter(str(adapter), opened.checkpoint) if adapter else None
-    network = checkpoints.load_model(opened.checkpoint, dtype)
+    network = checkpoints.load_model(opened.checkpoint, loaded_dtype(dtype))
     engine = Engine(checkpoints.with_adapter(network, lora) if lora else network)
-    return Scorer(opened, engine, bos)
+    return Scorer(opened, engine, bos, dtype)

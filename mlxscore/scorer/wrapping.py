@@ -11,7 +11,7 @@ from mlxscore.checkpoints.loading import cast_sparingly
 from mlxscore.engine import Engine
 from mlxscore.engine.layers import working_copy
 from mlxscore.errors import MlxscoreError
-from mlxscore.plans import Dtype
+from mlxscore.plans import Dtype, loaded_dtype
 from mlxscore.requests import Bos
 from mlxscore.scorer.encoder import Encoder
 from mlxscore.scorer.scorer import Scorer, require_choice
@@ -27,6 +27,7 @@ def wrap(
     The model is left as it is. Dropout is off while scoring. `dtype` and `bos` are as in `load`.
     """
     require_choice("bos", bos, get_args(Bos))
+    require_choice("dtype", dtype, get_args(Dtype))
     if not isinstance(model, nn.Module):
         raise MlxscoreError(
             f"The model is a {type(model).__name__}, and not an MLX module. Pass the model and "
@@ -40,7 +41,7 @@ def wrap(
         context_length=min(filter(None, lengths), default=2**31 - 1),
         vocabulary_rows=_vocabulary_rows(_snapshot(model, dtype)),
     )
-    return Scorer(encoder, _Engines(model, dtype), bos)
+    return Scorer(encoder, _Engines(model, dtype), bos, dtype)
 
 
 class _Engines:
@@ -61,7 +62,7 @@ class _Engines:
 
 
 def _snapshot(model: nn.Module, dtype: Dtype) -> nn.Module:
-    return cast_sparingly(working_copy(model), dtype)
+    return cast_sparingly(working_copy(model), loaded_dtype(dtype))
 
 
 def _vocabulary_rows(model: nn.Module) -> int:

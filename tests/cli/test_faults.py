@@ -59,8 +59,8 @@ def interrupt(monkeypatch, arguments, owner=Engine, method="stream", after=2):
     """Ctrl-C once the engine has given that many results."""
     original, given = getattr(owner, method), []
 
-    def cut_short(*arguments):
-        for result in original(*arguments):
+    def cut_short(*arguments, **options):
+        for result in original(*arguments, **options):
             if len(given) == after:
                 raise KeyboardInterrupt
             given.append(result)
@@ -229,9 +229,9 @@ def test_a_model_is_freed_before_the_next_is_read(tiny, tmp_path, monkeypatch):
 def test_a_model_that_changes_while_it_waits_its_turn_is_refused(tiny, tmp_path, monkeypatch):
     second, stream = shutil.copytree(tiny(), tmp_path / "second"), Engine.stream
 
-    def while_a_trainer_saves(*arguments):
+    def while_a_trainer_saves(*arguments, **options):
         shutil.copy(tiny(seed=1) / "model.safetensors", second)
-        return stream(*arguments)
+        return stream(*arguments, **options)
 
     monkeypatch.setattr(Engine, "stream", while_a_trainer_saves)
     items = write_items(tmp_path / "items.jsonl", count=2)

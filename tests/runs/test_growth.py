@@ -21,9 +21,12 @@ def scored(format_1, monkeypatch):
     """How many requests each call of the engine gets. There is also a model called `second`."""
     retrain("second", "model")
     counts, stream = [], Engine.stream
-    monkeypatch.setattr(
-        Engine, "stream", lambda self, asked: counts.append(len(asked)) or stream(self, asked)
-    )
+
+    def counting(engine, requests, fast):
+        counts.append(len(requests))
+        return stream(engine, requests, fast=fast)
+
+    monkeypatch.setattr(Engine, "stream", counting)
     return counts
 
 
@@ -172,8 +175,8 @@ def test_growth_that_is_stopped_at_any_write_loses_nothing(scored, monkeypatch):
 def test_growth_that_is_interrupted_can_be_analysed_and_grown_further(scored, monkeypatch):
     stream = Engine.stream
 
-    def cut_short(engine, requests):
-        yield from stream(engine, requests[:20])
+    def cut_short(engine, requests, fast):
+        yield from stream(engine, requests[:20], fast=fast)
         raise KeyboardInterrupt
 
     before = pl.read_parquet("score/scores.parquet")

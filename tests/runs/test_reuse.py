@@ -62,7 +62,7 @@ def test_a_reused_folder_gives_the_fresh_result_or_refuses(format_1, monkeypatch
 
     stream = Engine.stream
 
-    def cut_short(engine, requests):
+    def cut_short(engine, requests, fast):
         yield from stream(engine, requests[: rng.randrange(1, len(requests))])
         raise KeyboardInterrupt
 

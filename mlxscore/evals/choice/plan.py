@@ -14,7 +14,7 @@ from mlxscore.evals.choice.tables import DROPPED, ITEMS
 from mlxscore.items import option_orders
 from mlxscore.items.rows import OTHER
 from mlxscore.items.text import first_few
-from mlxscore.plans import Job, ModelSpec, Plan
+from mlxscore.plans import Job, ModelSpec, Plan, loaded_dtype
 from mlxscore.requests import Prompt
 
 MAX_PROMPTS = 2_000_000  # for each model; all are held in memory
@@ -64,7 +64,8 @@ def _jobs(design: Design, conditions: Sequence[Asked]) -> Iterator[Job]:
                 keys=keys[table].select(pl.lit(name).alias("model"), pl.all()),
                 table=table,
                 adapter=model.adapter,
-                dtype=design.dtype,
+                # The few content-free scores bear on every calibrated prediction, so stay exact.
+                dtype=design.dtype if table == "scores" else loaded_dtype(design.dtype),
                 chat=design.chat_of(name),
             )
 

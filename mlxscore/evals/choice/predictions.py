@@ -16,6 +16,7 @@ from mlxscore.plans import Evidence
 TIE = 1e-6
 NEAR_TIE = 1e-4  # rebatching can turn a smaller margin
 PRIDE_SHARE = 0.05
+SCORE = pl.col("logprob") / pl.when("averages").then("tokens").otherwise(1)
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Predictions:
 
     items: pl.DataFrame  # all that are planned, as stored
     scores: pl.DataFrame  # with the `score` that ranks the slots of a prompt
+    readable: pl.DataFrame  # those rows, with every column that an endpoint reads
     by_order: pl.DataFrame  # the best slot's row under each order, with `margin` and `correct`
     prior: pl.DataFrame  # content-free, by cell, number of options and slot
     # A row per item and `endpoint`: the `option` predicted, its `margin`, how `correct` it is
@@ -39,7 +41,6 @@ def predict(design: Design, evidence: Evidence, seed: int = 42) -> Predictions:
         .join(_with_settings(design, items), how="cross", maintain_order="left_right")
         .with_row_index("item")
     )
-    tokens = pl.when("averages").then("tokens").otherwise(1)
     scores = stored(evidence, "scores", tables.SCORES).join(
         planned.select(*ITEM, "item", "options", "orders", "continuation", "averages"), on=ITEM
     )
@@ -48,7 +49,7 @@ def predict(design: Design, evidence: Evidence, seed: int = 42) -> Predictions:
     scores = scores.filter(whole).sort("item", "order", "slot")
     true, option = pl.lit(planned["true_options"].gather(scores["item"])), pl.col("option")
     scores = scores.with_columns(
-        score=pl.col("logprob") / tokens,
+        score=SCORE,
         several_true=true.is_not_null(),
         is_true=true.list.contains(option).fill_null(option == pl.col("gold")),
     )
@@ -77,7 +78,7 @@ def predict(design: Design, evidence: Evidence, seed: int = 42) -> Predictions:
     for name, benchmark in design.benchmarks.items():
         if benchmark.endpoints:
             answers = answers.remove(~pl.col("endpoint").is_in(benchmark.endpoints), benchmark=name)
-    return Predictions(items, scores, by_order, prior, answers)
+    return Predictions(items, scores, readable, by_order, prior, answers)
 
 
 def _with_settings(design: Design, items: pl.DataFrame) -> pl.DataFrame:

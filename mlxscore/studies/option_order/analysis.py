@@ -3,6 +3,7 @@
 import polars as pl
 
 from mlxscore.evals.choice.analysis import pair_answers, tabulate
+from mlxscore.evals.choice.close_calls import close_calls as close_calls_under
 from mlxscore.evals.choice.outputs import in_order
 from mlxscore.evals.choice.predictions import predict
 from mlxscore.evals.choice.tables import stored
@@ -13,6 +14,10 @@ from mlxscore.studies.option_order.design import Design
 from mlxscore.studies.option_order.outcome import decisions_table, verdict
 from mlxscore.studies.option_order.patched import PATCHED, turnover
 from mlxscore.studies.option_order.published import PUBLISHED
+
+
+def close_calls(design: Design, evidence: Evidence) -> pl.DataFrame:
+    return close_calls_under(design, evidence, design.intervals.seed)
 
 
 def analyze(design: Design, evidence: Evidence) -> Analysis:
