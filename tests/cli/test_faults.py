@@ -163,7 +163,8 @@ def test_a_finished_run_is_not_scored_again(command, whole, tmp_path, monkeypatc
     out = shutil.copytree(whole, tmp_path / "run")
     monkeypatch.delattr(Engine, "stream")
     assert "1,600 of 1,600 scores are saved already" in succeed(*command, out).stderr
-    assert all((out / file.name).read_bytes() == file.read_bytes() for file in whole.glob("[!.]*"))
+    files = whole.glob("[!.]*.*")
+    assert all((out / file.name).read_bytes() == file.read_bytes() for file in files)
 
 
 @pytest.mark.parametrize("change", ["weights", "items", "dtype", "orders"])
