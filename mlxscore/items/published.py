@@ -147,7 +147,7 @@ def shuffled_options(frame: pl.DataFrame) -> pl.DataFrame:
     orders = [list(range(count)) for count in frame["options"].list.len()]
     for order in orders:
         generator.shuffle(order)
-    moved = {
+    moved: dict[str, pl.Expr | pl.Series] = {
         "options": pl.col("options").list.gather(pl.Series(orders)),
         "gold": pl.Series(map(list.index, orders, frame["gold"]), dtype=pl.Int32),
     }

@@ -49,7 +49,9 @@ def templates_and_conditions(
                 raise MlxscoreError(f"The name {name!r} is taken. Write --template OTHER={file}.")
             templates[name] = _read(Path(file))
     if labels:
-        templates = {n: Template(**dict(t) | {"labels": labels}) for n, t in templates.items()}
+        templates = {
+            n: Template.model_validate(dict(t) | {"labels": labels}) for n, t in templates.items()
+        }
     return templates, conditions
 
 
@@ -63,7 +65,7 @@ def beside(stored: Design, asked: Design) -> Design:
         for benchmark in stored.benchmarks
         for name, each in stored.conditions_of(benchmark).items()
     }
-    conditions = {}
+    conditions: dict[str, Condition] = {}
     for name, each in asked.conditions.items():
         old = stored.conditions.get(name)
         served = (asked.conditions_of(benchmark).get(name) for benchmark in asked.benchmarks)
