@@ -32,7 +32,7 @@ Batches = Iterator[tuple[pl.DataFrame, int]]  # finished rows, with the work tha
 
 @dataclass(frozen=True)
 class Encoded:
-    requests: Sweep
+    requests: Sequence[Request]
     digest: str
     distinct_tokens: int
 
