@@ -1,4 +1,4 @@
-"""Documents for perplexity. They are read piece by piece, so no text file is ever held whole."""
+"""Documents for perplexity, read piece by piece, so text and JSONL are never held whole."""
 
 import gzip
 import io
@@ -8,20 +8,21 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from mlxscore.errors import MlxscoreError
 from mlxscore.items import wikitext
 from mlxscore.items.fields import require_known_fields, text_column
-from mlxscore.items.formats import read_table
+from mlxscore.items.formats import json_table, read_table
 from mlxscore.items.sources import find_files, is_table
 from mlxscore.items.splits import rows_of_split
-from mlxscore.items.table import column_name
-from mlxscore.items.text import NOT_UTF8, counted
+from mlxscore.items.table import Table, column_name, uncompressed
+from mlxscore.items.text import NOT_UTF8, counted, json_values
 
 # A piece is this share of the text before it, within these numbers of characters. So a short
 # text still has many pieces, a long one not too many, and the cuts depend on the text alone.
 PIECE_SHARE, SHORTEST_PIECE, LONGEST_PIECE = 1 / 64, 64, 16_384
+PART_CHARACTERS = 1 << 20
 _ABOUT_A_FOLDER = re.compile(r"(readme|licen[cs]e)(\..*)?", re.IGNORECASE)
 
 
@@ -58,20 +59,22 @@ class Texts:
                     self._note(f"{document.name} is empty, and was left out.")
 
     def _rows(self, path: Path) -> Iterator[Document]:
-        name = self.column or "text"
-        table = rows_of_split(read_table(path, [name]).respelt([name]), "test")
-        self._note(*table.notes)
-        if is_wikitext := not self.column and table.frame.columns == [wikitext.COLUMN]:
-            name = wikitext.COLUMN
-            self._note(f"{path} is read as WikiText: {wikitext.TREATMENT}")
-        texts = text_column(table, "text", column_name(name)).fill_null("")
-        if empty := (texts == "").sum():
-            self._note(f"{path}: left out {counted(int(empty), 'row')} without text.")
-        for index, text in enumerate(texts):
-            if text and is_wikitext:
-                yield Document(table.place(index), _reader(wikitext.detokenise(text)), text)
-            elif text:
-                yield Document(table.place(index), _reader(text))
+        name, empty = self.column or "text", 0
+        for part in _table_in_parts(path, name):
+            table = rows_of_split(part.respelt([name]), "test")
+            self._note(*table.notes)
+            if is_wikitext := not self.column and table.frame.columns == [wikitext.COLUMN]:
+                self._note(f"{path} is read as WikiText: {wikitext.TREATMENT}")
+            column = wikitext.COLUMN if is_wikitext else column_name(name)
+            for index, text in enumerate(text_column(table, "text", column)):
+                if not text:
+                    empty += 1
+                elif is_wikitext:
+                    yield Document(table.place(index), _reader(wikitext.detokenise(text)), text)
+                else:
+                    yield Document(table.place(index), _reader(text))
+        if empty:
+            self._note(f"{path}: left out {counted(empty, 'row')} without text.")
 
     def _note(self, *notes: str) -> None:
         self.notes.extend(note for note in notes if note not in self.notes)
@@ -98,10 +101,32 @@ def _reader(text: str) -> Callable[[int], str]:
     return io.StringIO(text, newline="").read
 
 
+def _table_in_parts(path: Path, column: str) -> Iterator[Table]:
+    """JSONL comes a few lines at a time, unless all its rows are needed to choose a split."""
+    line = 1
+    if uncompressed(path).suffix.lower() in (".jsonl", ".ndjson"):
+        with _opened(path) as file:
+            while text := _read(path, lambda n: "".join(file.readlines(n)), PART_CHARACTERS):
+                part = json_table(path, list(json_values(text, path, line)))
+                if line == 1 and "split" in part.frame.columns:
+                    break
+                line += text.count("\n")
+                if part.rows:
+                    yield part
+            else:
+                return
+    yield read_table(path, [column])
+
+
 def _whole_file(path: Path) -> Iterator[Document]:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    with opener(path, "rt", encoding="utf-8-sig") as file:
+    with _opened(path) as file:
         yield Document(str(path), partial(_read, path, file.read))
+
+
+def _opened(path: Path) -> IO[str]:
+    if path.suffix.lower() == ".gz":
+        return gzip.open(path, "rt", encoding="utf-8-sig")
+    return path.open(encoding="utf-8-sig")
 
 
 def _read(path: Path, read: Callable[[int], str], characters: int) -> str:

@@ -43,7 +43,7 @@ def read_table(path: Path, landmarks: Collection[str] = (), verbatim: bool = Fal
     if suffix in _DELIMITED:
         table = read_delimited(path, landmarks, verbatim)
     elif suffix in _JSON:
-        table = _read_json(path)
+        table = json_table(path, list(read_json_values(path)))
     else:
         table = read_workbook(path, landmarks) if suffix == ".xlsx" else _read_parquet(path)
     if table.frame.is_empty():
@@ -71,8 +71,8 @@ def _read_parquet(path: Path) -> Table:
     return Table(path, frame, range(1, frame.height + 1))
 
 
-def _read_json(path: Path) -> Table:
-    values, unit = list(read_json_values(path)), "line"
+def json_table(path: Path, values: list[tuple[int, Any]]) -> Table:
+    unit = "line"
     if len(values) == 1 and (array := _only_array(values[0][1])) is not None:
         require_shape(path, len(array), 1)
         values, unit = list(enumerate(array, 1)), "record"

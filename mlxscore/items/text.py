@@ -56,6 +56,10 @@ def json_constant(name: str) -> str | None:
 
 
 def read_json_values(path: Path) -> Iterator[tuple[int, Any]]:
+    return json_values(read_text(path), path)
+
+
+def json_values(text: str, path: Path, first_line: int = 1) -> Iterator[tuple[int, Any]]:
     """Each top-level value with its first line. Numbers stay text, so `1.50` keeps its zero."""
     decoder = json.JSONDecoder(
         parse_int=str,
@@ -63,10 +67,9 @@ def read_json_values(path: Path) -> Iterator[tuple[int, Any]]:
         parse_constant=json_constant,
         object_pairs_hook=_without_repeats,
     )
-    text = read_text(path)
     # Counted before parsing, since a parsed value takes many times the memory of its text.
     require_within_limits(path, cells=max(text.count(","), text.count("[") + text.count("{")))
-    line, start, end, count = 1, 0, 0, 0
+    line, start, end, count = first_line, 0, 0, 0
     while found := _NEXT_VALUE.search(text, end):
         line += text.count("\n", start, found.start())
         start, count = found.start(), count + 1
@@ -79,8 +82,8 @@ def read_json_values(path: Path) -> Iterator[tuple[int, Any]]:
                 json.dumps(value, ensure_ascii=False).encode()  # fails on half of a pair
         except json.JSONDecodeError as error:
             raise MlxscoreError(
-                f"{path}, line {error.lineno}, column {error.colno}: this is not valid JSON "
-                f"({error.msg}). Mend it there or just before."
+                f"{path}, line {first_line - 1 + error.lineno}, column {error.colno}: this is not "
+                f"valid JSON ({error.msg}). Mend it there or just before."
             ) from error
         except RecursionError:
             raise MlxscoreError(

@@ -7,6 +7,8 @@ import math
 import random
 import shlex
 import shutil
+from itertools import groupby
+from operator import itemgetter
 
 import mlx.core as mx
 import numpy as np
@@ -19,6 +21,8 @@ import mlxscore
 from mlxscore.checkpoints import load_model, resolve
 from mlxscore.engine import Engine
 from mlxscore.engine.divergence import LoneHead
+from mlxscore.items.documents import find_texts
+from mlxscore.items.wikitext import detokenise
 from mlxscore.pipeline import tally, text_scoring
 from mlxscore.reference import load_reference
 from tests.cli.support import WORDS, refuse, succeed, write_lines
@@ -61,8 +65,6 @@ def test_wikitext_gives_the_figures_of_lm_evals_task(tiny, data, tmp_path):
     from lm_eval.api.metrics import bits_per_byte, weighted_perplexity
     from lm_eval.models.huggingface import HFLM
     from lm_eval.tasks.wikitext.preprocess_wikitext import process_results, wikitext_detokenizer
-
-    from mlxscore.items.wikitext import detokenise
 
     pages = pl.read_parquet(data / WIKITEXT)
     assert [detokenise(page) for page in pages["page"]] == [
@@ -234,6 +236,21 @@ def test_a_text_scores_alike_however_it_is_saved(tiny, tmp_path):
     for source in ("windows.txt", "folder", "table.csv"):  # a run folder takes no other text
         again = mlxscore.perplexity(tiny(), tmp_path / source, tmp_path / "run")
         assert again.tables["perplexity"].equals(first.tables["perplexity"])
+
+
+def test_jsonl_read_in_parts_keeps_its_rows_lines_and_split(texts, tmp_path, monkeypatch):
+    def read(path):
+        pieces = find_texts(str(path), tmp_path, {}).pieces()
+        return ["".join(p.text for _, p in group) for _, group in groupby(pieces, itemgetter(0))]
+
+    monkeypatch.setattr("mlxscore.items.documents.PART_CHARACTERS", 300)
+    path, documents = texts
+    assert read(path) == documents
+    rows = [{"text": d, "split": "train" if i < 9 else "test"} for i, d in enumerate(documents)]
+    assert read(write_lines(tmp_path / "both.jsonl", rows)) == documents[9:]
+    path.write_text(path.read_text() + "{oops")
+    with pytest.raises(mlxscore.MlxscoreError, match="line 13, column 2"):
+        read(path)
 
 
 @pytest.mark.parametrize(
