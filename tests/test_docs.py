@@ -42,6 +42,7 @@ def workplace(tiny, tmp_path, monkeypatch):
     Path("quiz.csv").write_text(blocks(ROOT / "docs/scoring.md", "csv")[0])
     Path("exam.txt").write_text(blocks(ROOT / "docs/prompts.md", "text")[1])
     write_lines(Path("held-out.jsonl"), [{"prompt": "Which?", "reference": "This one."}])
+    Path("wikitext").write_text("The river is long. " * 20)
     save_peft(tiny(), tmp_path / "adapters/tuned")
 
 

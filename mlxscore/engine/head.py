@@ -120,7 +120,7 @@ class Head:
 
     def logits(self, hidden: mx.array) -> mx.array:
         """From [rows, width] to [rows, vocabulary], for at most `chunk` rows."""
-        return self._forward(hidden[None].astype(mx.float32))[0]
+        return self._forward(hidden[None].astype(mx.float32)).squeeze(0)  # indexing would copy
 
     def __call__(self, hidden: mx.array, reads: Reads, top: int = 0) -> Readings:
         nodes, rows = np.unique(reads.nodes, return_inverse=True)

@@ -93,7 +93,8 @@ def _attend(
     queries, groups, heads, size = q.shape
     # A group's heads share their keys, so they go through one matmul as further queries.
     folded = np.multiply(q.transpose(1, 2, 0, 3), scale, order="C").reshape(groups, -1, size)
-    weights = k.swapaxes(0, 1) @ folded.swapaxes(1, 2)  # [groups, keys, heads * queries]
+    weights = scratch("weights", groups, len(k), heads * queries)
+    np.matmul(k.swapaxes(0, 1), folded.swapaxes(1, 2), out=weights)
     sums = np.empty((groups, heads * queries), np.float32)
     loops.exponentiate(weights, bias, np.repeat(sinks, queries).reshape(sums.shape), sums)
     mixed = weights.swapaxes(1, 2) @ v.swapaxes(0, 1)  # [groups, heads * queries, size]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from numba import njit
-from numpy import float32, int32
+from numpy import float32, int32, uint64
 from numpy.typing import NDArray
 
 from mlxscore.engine.cpu.workers import Floats
@@ -138,26 +138,17 @@ def rotate(
     A pair is two `adjacent` features, or one from each half. Those past the pairs do not turn.
     """
     pairs = table.shape[2]
+    step, gap = (uint64(2), uint64(1)) if adjacent else (uint64(1), uint64(pairs))
     for token, position in enumerate(positions):
-        cosines = table[abs(position), 0]
-        sines = table[position, 1] if position >= 0 else -table[-position, 1]
+        row, sign = abs(position), ONE if position >= 0 else -ONE
         for head in range(x.shape[1]):
-            old, new = x[token, head], out[token, head]
-            if adjacent:
-                _turn(old[::2], old[1::2], cosines, sines, new[::2], new[1::2])
-            else:
-                _turn(old, old[pairs:], cosines, sines, new, new[pairs:])
-            old_rest, new_rest = old[2 * pairs :], new[2 * pairs :]
-            for i in range(len(old_rest)):
-                new_rest[i] = old_rest[i]
-
-
-@compiled
-def _turn(x: Floats, y: Floats, cos: Floats, sin: Floats, new_x: Floats, new_y: Floats) -> None:
-    for i in range(len(cos)):
-        new_x[i] = x[i] * cos[i] - y[i] * sin[i]
-    for i in range(len(cos)):
-        new_y[i] = y[i] * cos[i] + x[i] * sin[i]
+            for i in range(uint64(pairs)):  # unsigned indices need no check for wrapping round
+                cos, sin = table[row, 0, i], sign * table[row, 1, i]
+                first, second = x[token, head, i * step], x[token, head, i * step + gap]
+                out[token, head, i * step] = first * cos - second * sin
+                out[token, head, i * step + gap] = second * cos + first * sin
+            for i in range(uint64(2 * pairs), uint64(x.shape[2])):
+                out[token, head, i] = x[token, head, i]
 
 
 @compiled

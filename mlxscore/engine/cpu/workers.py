@@ -36,10 +36,11 @@ def output(*shape: int) -> tuple[mx.array, Floats]:
 
 def scratch(name: str, *shape: int) -> Floats:
     """This thread's buffer of that name. Fresh pages in each call cost a tenth of the time."""
-    size, buffers = math.prod(shape), vars(_per_thread)
+    size = math.prod(shape)
+    buffers: dict[str, Floats] = vars(_per_thread)
     if len(buffers.get(name, ())) < size:
         buffers[name] = np.empty(size, np.float32)
-    return np.reshape(buffers[name][:size], shape)
+    return buffers[name][:size].reshape(shape)
 
 
 def spread(work: Callable[[slice], object], count: int, floats: int) -> None:
