@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import mlxscore
-from tests.cli.support import assert_same_scores, succeed
+from tests.cli.support import assert_same_scores, refuse, succeed
 from tests.runs.support import read
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -58,3 +58,11 @@ def test_a_lock_runs_and_stays_registered(format_1, out):
     assert mlxscore.analyze(out).results["outcome"] == "insufficient_signal"
     assert read(f"{out}/manifest.json")["registration"]["digest"] == read(lock)["digest"]
     assert lock.read_bytes() == before
+
+
+def test_scores_that_the_first_release_got_wrong_are_not_kept(format_1):
+    scores = Path("score/scores.parquet")
+    pl.read_parquet(scores).with_columns(pl.col("logprob") - 0.01).write_parquet(scores)
+    before = scores.read_bytes(), Path("score/manifest.json").read_bytes()
+    assert "off by 0.01 a token" in refuse(*COMMANDS["score"].split(), "--out", "score")
+    assert (scores.read_bytes(), Path("score/manifest.json").read_bytes()) == before

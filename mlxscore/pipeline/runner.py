@@ -36,7 +36,7 @@ class Runner:
             self._run_texts(on_texts, unscored, unsettled)
             return
         waiting = [task for task in tasks if unscored[task.job.name] or task.job.name in unsettled]
-        for arm, engine in _engines(waiting):
+        for arm, engine in engines(waiting):
             for task in arm:
                 if indices := unscored[task.job.name]:
                     self._score(task, engine, np.array(indices), runs_fast(task.job.dtype))
@@ -95,7 +95,7 @@ class Runner:
         folder.record_mixed(job.name, settling.describe(rows, work / task.encoded.distinct_tokens))
 
 
-def _engines(tasks: Sequence[Task]) -> Iterator[tuple[list[Task], Engine]]:
+def engines(tasks: Sequence[Task]) -> Iterator[tuple[list[Task], Engine]]:
     """Neighbouring tasks on one model load it once, and under one adapter share an engine."""
     for _, on_model in groupby(tasks, lambda task: (task.job.model, loaded_dtype(task.job.dtype))):
         group = list(on_model)

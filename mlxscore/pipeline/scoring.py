@@ -15,6 +15,7 @@ from mlxscore.pipeline.locks import Registration
 from mlxscore.pipeline.ranks import Ranks, join_ranks
 from mlxscore.pipeline.resuming import take_up
 from mlxscore.pipeline.runner import Runner, Unscored
+from mlxscore.pipeline.spot_check import require_reproduced
 from mlxscore.pipeline.tasks import Task, hint_at_chat, open_jobs, prepare
 from mlxscore.pipeline.text_tasks import prepare_texts
 from mlxscore.scorer.precision import tell_precision
@@ -59,6 +60,7 @@ def score_plan(
 
     if earlier:
         earlier.check(tasks)
+        require_reproduced(earlier, tasks)
     out.mkdir(parents=True, exist_ok=True)
     with runs.locked(out) as folder:
         folder.claim(manifest, before, planned.plan.tables, planned.keys)
