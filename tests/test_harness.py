@@ -239,7 +239,9 @@ def test_a_wrapped_model_runs_as_a_loaded_one(tiny):
 
 def test_a_gemma_gets_one_bos_by_default(tiny, tmp_path):
     gemma = shutil.copytree(tiny("gemma3_text"), tmp_path / "gemma")
-    edit_json(gemma / "tokenizer_config.json", bos_token="<|im_start|>")
+    file = gemma / "tokenizer.json"
+    file.write_text(file.read_text().replace("<|im_start|>", "<bos>"))
+    edit_json(gemma / "tokenizer_config.json", bos_token="<bos>")
     default, without = MlxscoreLM(gemma), MlxscoreLM(gemma, add_bos_token=False)
     assert default.tok_encode("The river") == [1, *without.tok_encode("The river")]
     asked = requests("loglikelihood_rolling", [("The river",)])

@@ -87,8 +87,8 @@ def analyze_folder(run: runs.RunFolder, with_text: bool = False) -> Results:
 def _unchecked_families(manifest: runs.Manifest) -> list[str]:
     models = dict.fromkeys(j["model"] for j in manifest["jobs"].values() if j.get("unchecked"))
     return [
-        f"{model} is unchecked: transformers lacks its family, so its scores are as mlx-lm "
-        "computes them, with nothing to hold them against."
+        f"{model} is unchecked: no test holds its family to torch, so its scores are as mlx-lm "
+        "computes them."
         for model in models
     ]
 

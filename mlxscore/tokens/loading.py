@@ -37,15 +37,18 @@ def adopt_tokenizer(theirs: Any, model_type: str) -> Tokenizer:
         _roles(backend, theirs.special_tokens_map, {}),
         template.get("default") if isinstance(template, dict) else template,
         _eos_ids({"eos_token_id": getattr(theirs, "eos_token_ids", None)}),
-        needs_bos=_needs_bos(model_type),
+        needs_bos=_needs_bos(model_type, backend),
     )
     check_round_trip(tokenizer)
     return tokenizer
 
 
-def _needs_bos(model_type: str) -> bool:
-    """Without BOS a Gemma's perplexity is in the thousands, yet some of its copies add none."""
-    return "gemma" in model_type
+def _needs_bos(model_type: str, backend: tokenizers.Tokenizer) -> bool:
+    """Without BOS a Gemma's perplexity is in the thousands, yet some of its copies add none.
+
+    A model of that architecture with another vocabulary was trained as its own tokenizer says.
+    """
+    return "gemma" in model_type and backend.token_to_id("<bos>") is not None
 
 
 def _read(folder: Path) -> Tokenizer:
@@ -68,7 +71,7 @@ def _read(folder: Path) -> Tokenizer:
         roles,
         template or own_template,
         eos_ids,
-        needs_bos=_needs_bos(str(config.get("model_type"))),
+        needs_bos=_needs_bos(str(config.get("model_type")), backend),
         template_from_processor=bool(template and not own_template),
     )
 

@@ -112,8 +112,18 @@ def test_a_processors_template_is_read_and_leaves_the_digest(copy, loaded):
     assert load_tokenizer(copy).chat_template == "{{ messages[0].content }}"
 
 
-@pytest.mark.parametrize(("family", "opening"), [("gemma4", [1]), ("gemma2", [1]), ("llama", [])])
-def test_a_gemma_gets_the_bos_that_its_tokenizer_omits(copy, family, opening):
+@pytest.mark.parametrize(
+    ("family", "bos", "opening"),
+    [
+        ("gemma4", "<bos>", [1]),
+        ("gemma2", "<bos>", [1]),
+        ("gemma2", "<s>", []),
+        ("llama", "<bos>", []),
+    ],
+)
+def test_a_gemma_gets_the_bos_that_its_tokenizer_omits(copy, family, bos, opening):
+    for file in copy.glob("*.json"):
+        file.write_text(file.read_text().replace('"<s>"', f'"{bos}"'))
     edit_json(copy / "tokenizer.json", post_processor=None)
     digest, text = load_tokenizer(copy).digest, as_saved(copy).encode("the").ids
     (copy / "config.json").write_text(json.dumps({"model_type": family}))
