@@ -19,6 +19,7 @@ from mlxscore.errors import MlxscoreError
 from mlxscore.evals.likelihood.matching import matches
 from mlxscore.pipeline.settling import marked
 from mlxscore.plans import Design, Job, loaded_dtype
+from mlxscore.report.progress import progress_bar
 from mlxscore.requests import Encoding, Request, TokenIds
 from mlxscore.scorer.encoder import Overlong, TooLong
 from mlxscore.scorer.generation import Generation, generate
@@ -26,6 +27,8 @@ from mlxscore.scorer.model import Model, naming_overflow, open_model
 from mlxscore.storage import json_digest
 
 log = logging.getLogger(__name__)
+
+MANY = 5_000  # prompts; fewer are tokenised too quickly to need a progress bar
 
 Batches = Iterator[tuple[pl.DataFrame, int]]  # finished rows, with the work that they took
 
@@ -183,7 +186,7 @@ def prepare(opened: Sequence[Opened]) -> list[Task]:
         key = id(job.prompts), model.encoding_key, each.encoding
         if key not in encodings:
             try:
-                requests = Sweep(model.encode(job.prompts, each.encoding))
+                requests = _encode(each)
             except TooLong as error:  # name those of every job at once
                 overlong += error.found
                 requests = Sweep()
@@ -192,6 +195,12 @@ def prepare(opened: Sequence[Opened]) -> list[Task]:
     if overlong:
         raise TooLong(overlong)
     return tasks
+
+
+def _encode(opened: Opened) -> Sweep:
+    job, total = opened.job, len(opened.job.prompts)
+    with progress_bar(f"Tokenising for {job.name}", total, "prompts", total >= MANY) as advance:
+        return Sweep(opened.model.encode(job.prompts, opened.encoding, advance))
 
 
 def token_digest(requests: Sequence[Request]) -> str:
