@@ -45,7 +45,10 @@ class Planned:
             table: pl.concat([j.keys for j in self.plan.jobs if j.table == table], how="diagonal")
             for table in dict.fromkeys(job.table for job in self.plan.jobs)
         }
-        assert all(rows.n_unique() == rows.height for rows in keys.values()), "keys must differ"
+        for rows in keys.values():
+            # Comparing every row whole would take more memory than the keys themselves.
+            alike = rows.filter(rows.hash_rows().is_duplicated())
+            assert alike.n_unique() == alike.height, "keys must differ"
         return keys
 
     @cached_property

@@ -82,6 +82,13 @@ def start(tmp_path, arguments, launcher=(), pause=0.2):
     )
 
 
+def launch(tmp_path, arguments, turn, pause=0):
+    """On two ranks. Each turn has its own ports, since the last ones may still be taken."""
+    port = 20_000 + os.getpid() % 2_000 * 6 + 2 * turn
+    launcher = [Path(sys.executable).with_name("mlx.launch"), "--backend", "ring", "-n", "2"]
+    return start(tmp_path, arguments, [*launcher, "-p", str(port), "--"], pause)
+
+
 def kill_at_first_shard(process, out, pid_file):
     while not shards(out):
         assert process.poll() is None
@@ -104,14 +111,17 @@ def test_kill_9_loses_no_saved_batch(command, whole, tmp_path):
 def test_two_ranks_resume_after_one_is_killed_and_give_the_scores_of_one(command, whole, tmp_path):
     out = tmp_path / "run"
 
-    def launch(port, pause):
-        launcher = [Path(sys.executable).with_name("mlx.launch"), "--backend", "ring", "-n", "2"]
-        return start(tmp_path, [*command, out], [*launcher, "-p", str(port), "--"], pause)
-
-    port = 20_000 + os.getpid() % 5_000 * 2
-    kill_at_first_shard(launch(port, 0.2), out, tmp_path / "rank-1.pid")
-    launch(port + 2, 0).wait(120)
+    kill_at_first_shard(launch(tmp_path, [*command, out], 0, 0.2), out, tmp_path / "rank-1.pid")
+    launch(tmp_path, [*command, out], 1).wait(120)
     assert_same_scores(out, whole)
+
+
+def test_two_ranks_settle_a_mixed_run_together(command, whole, tmp_path, monkeypatch):
+    monkeypatch.setenv("MLXSCORE_FORCE_MIXED", "1")
+    out = tmp_path / "run"
+    launch(tmp_path, [*command, out, "--dtype", "mixed"], 2).wait(120)
+    assert 0 < pl.read_parquet(out / "scores.parquet")["exact"].mean() < 1
+    assert (out / "predictions.csv").read_text() == (whole / "predictions.csv").read_text()
 
 
 def test_ctrl_c_saves_what_is_done_and_a_damaged_shard_is_scored_again(
