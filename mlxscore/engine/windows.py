@@ -41,7 +41,7 @@ class Windows:
     def lengths(self) -> Indices:
         """The tokens that go through the model for each."""
         documents = self.document_of(np.arange(len(self)))
-        return np.minimum(self.bounds[1:] - self.document_bounds[documents], self.room)
+        return (self.bounds[1:] - self.document_bounds[documents]).clip(max=self.room)
 
 
 def window_bounds(document_bounds: Indices, room: int, stride: int) -> Indices:

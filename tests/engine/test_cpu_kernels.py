@@ -106,6 +106,7 @@ def cases():
     yield "rms norm", lambda: mx.fast.rms_norm(x, weight, 0.1) + mx.fast.rms_norm(x, None, 0.1)
     yield "layer norm", lambda: mx.fast.layer_norm(x + 9, weight, bias, 0.1)
     yield "layer norm, bare", lambda: mx.fast.layer_norm(x, None, None, 0.1)
+    yield "rows", lambda: x.swapaxes(0, 1)[mx.arange(-70, 70).reshape(2, -1)]
     yield "softmax", lambda: mx.softmax(wide * 9, axis=-1, precise=True)
     for owner, names in ((mx, ("exp", "tanh", "sigmoid")), (nn, ("silu", "gelu", "gelu_approx"))):
         for name in names:
@@ -126,9 +127,12 @@ def originals_called(monkeypatch):
     """The names of the functions that ran on MLX's own code though they have a kernel."""
     called = set()
 
+    def takes_rows(x, index):
+        return isinstance(index, mx.array) and x.ndim > 1 and x.dtype == mx.float32
+
     def watched(name, original):
         def call(*args, **kwargs):
-            if cpu._wanted.get():
+            if cpu._wanted.get() and (name != "__getitem__" or takes_rows(*args)):
                 called.add(name)
             return original(*args, **kwargs)
 

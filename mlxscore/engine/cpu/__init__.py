@@ -31,6 +31,7 @@ KERNELS: list[tuple[object, str, Callable[..., Any]]] = [
     (mx.fast, "rope", rope.rope),
     (mx.fast, "rms_norm", pointwise.rms_norm),
     (mx.fast, "layer_norm", pointwise.layer_norm),
+    (mx.array, "__getitem__", pointwise.take_rows),
     (mx, "softmax", pointwise.softmax),
     (mx, "exp", pointwise.exp),
     (mx, "tanh", pointwise.tanh),

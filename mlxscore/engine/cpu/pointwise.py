@@ -1,4 +1,4 @@
-"""The kernels that work token by token: activations, norms and the softmax."""
+"""The kernels that work token by token: activations, norms, the softmax and gathering."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,6 +9,8 @@ import numpy as np
 
 from mlxscore.engine.cpu import loops
 from mlxscore.engine.cpu.workers import Floats, output, rows_of, spread, view
+
+ROWS_AT_ONCE = 64  # so that numpy's copy of them stays in the core's cache
 
 
 def by_rows(loop: Callable[..., object], x: mx.array, *arguments: object) -> mx.array:
@@ -42,6 +44,24 @@ def softmax(x: mx.array, axis: object = None, precise: bool = False) -> Any:
         out /= out.sum(1, keepdims=True)
 
     return by_rows(loop, x) if axis in (-1, x.ndim - 1) else NotImplemented
+
+
+def take_rows(x: mx.array, index: object) -> Any:
+    """`x[index]`. MLX gathers number by number from an array that is part of a wider one."""
+    if not (isinstance(index, mx.array) and mx.issubdtype(index.dtype, mx.integer) and index.size):
+        return NotImplemented
+    if x.ndim < 2 or x.dtype != mx.float32:
+        return NotImplemented
+    inputs, rows = view(x), np.array(index).ravel()
+    result, out = output(len(rows), *x.shape[1:])
+
+    def work(part: slice) -> None:
+        for start in range(part.start, part.stop, ROWS_AT_ONCE):
+            some = slice(start, min(start + ROWS_AT_ONCE, part.stop))
+            out[some] = inputs[rows[some]]
+
+    spread(work, len(rows), out.size)
+    return result.reshape(*index.shape, *x.shape[1:])
 
 
 def normalise(logits: mx.array) -> tuple[mx.array, mx.array]:
