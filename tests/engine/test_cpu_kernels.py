@@ -128,7 +128,8 @@ def originals_called(monkeypatch):
     called = set()
 
     def takes_rows(x, index):
-        return isinstance(index, mx.array) and x.ndim > 1 and x.dtype == mx.float32
+        is_gather = isinstance(index, mx.array) and x.ndim > 1
+        return is_gather and x.dtype == mx.float32 and x.size and index.size
 
     def watched(name, original):
         def call(*args, **kwargs):
