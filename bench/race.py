@@ -118,8 +118,9 @@ class Race:
             spread = f" ({min(each):.1f} to {max(each):.1f})" if len(each) > 1 else ""
             errors = self._errors(logprobs, workload)
             cells = [f"{seconds:.1f}{spread}", len(each), f"{ratio:.1f}", *errors]
-        size = f", batches of {self.batch_sizes[contender]}" * (contender in self.batch_sizes)
-        return "| " + " | ".join(map(str, [label(workload), contender + size, *cells])) + " |"
+        if size := self.batch_sizes.get(contender):
+            contender += f", batches of {size}"
+        return "| " + " | ".join(map(str, [label(workload), contender, *cells])) + " |"
 
     def _errors(self, logprobs: list[float], workload: str) -> tuple[str, str]:
         """The largest difference of a score from the reference's, and the predictions changed."""
