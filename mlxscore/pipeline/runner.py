@@ -49,7 +49,7 @@ class Runner:
         self, tasks: Sequence[TextTask], unscored: Unscored, unsettled: Collection[str]
     ) -> None:
         def rescore(name: str, pieces: Indices) -> None:
-            wanted = {job: pieces.tolist() if job == name else [] for job in unscored}
+            wanted: Unscored = {job: pieces.tolist() if job == name else [] for job in unscored}
             score_texts(tasks, wanted, self.ranks, self.folder, fast=False)
 
         score_texts(tasks, unscored, self.ranks, self.folder, runs_fast(tasks[0].job.dtype))
