@@ -12,7 +12,7 @@ demo: .venv/installed
 	$(BIN)/mlxscore demo
 
 test: .venv/installed-test
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadfile
 
 # Every family and setting against torch. After an interruption it goes on.
 families: .venv/installed-test

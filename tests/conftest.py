@@ -4,6 +4,11 @@ from pathlib import Path
 
 import pytest
 
+# Two workers share the cores. torch's threads would spin while they wait for each other.
+os.environ.setdefault("MKL_NUM_THREADS", "1")
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+
 
 @pytest.fixture(scope="session")
 def data():

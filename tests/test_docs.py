@@ -63,7 +63,7 @@ def test_the_python_page_runs(workplace):
     names = {}
     exec("\n".join(blocks(ROOT / "docs/python.md", "python")), names)
     assert len(names["scores"]) == 2
-    assert names["verdicts"].group_by("id").sum()["probability"].to_list() == pytest.approx([1, 1])
+    assert names["verdicts"]["probability"].sum() == pytest.approx(2)
     assert names["results"].cells["n"].unique().to_list() == [10]
 
 

@@ -183,7 +183,7 @@ def test_a_folder_never_takes_another_run(tiny, tmp_path, change):
     items = write_items(tmp_path / "items.jsonl", count=2)
     command = ["score", "-m", model, items, "--out", tmp_path / "run"]
     succeed(*command)
-    before = {file: file.read_bytes() for file in (tmp_path / "run").iterdir()}
+    before = {file: file.read_bytes() for file in (tmp_path / "run").rglob("*.*")}
 
     if change == "weights":
         shutil.copy(tiny(seed=1) / "model.safetensors", model)
@@ -194,7 +194,7 @@ def test_a_folder_never_takes_another_run(tiny, tmp_path, change):
     message = refuse(*command)
     assert "holds another run" in message
     assert change in message.rpartition("differs in")[2]
-    assert {file: file.read_bytes() for file in (tmp_path / "run").iterdir()} == before
+    assert {file: file.read_bytes() for file in (tmp_path / "run").rglob("*.*")} == before
 
 
 def test_models_in_another_order_do_not_take_each_others_scores(tiny, tmp_path, monkeypatch):

@@ -61,7 +61,7 @@ def test_python_gives_the_frames_that_the_folder_holds(tiny, tmp_path):
     [
         (lambda m, i, o: mlxscore.load(m).loglikelihood(("2+", "2=")), "not a pair of strings"),
         (lambda m, i, o: mlxscore.load(m).loglikelihood([("a", None)]), "not a pair of strings"),
-        (lambda m, i, o: mlxscore.load(m, dtype="fp16"), "Choose from float32"),
+        (lambda m, i, o: mlxscore.load(m, dtype="fp16"), "Choose from 'float32'"),
         (lambda m, i, o: mlxscore.score([], i, o), "at least one model"),
         (lambda m, i, o: mlxscore.score(m, i, o, order="all"), "Did you mean 'orders'"),
         (lambda m, i, o: mlxscore.score(m, i, o, dtype="fp16"), "dtype: .*'float32'"),
@@ -118,7 +118,7 @@ def test_a_chat_template_is_used_only_on_request(tiny):
 def test_no_access_token_reaches_the_run_folder(tiny, tmp_path, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "hf_secretsecret")
     succeed("score", "-m", tiny(), write_items(tmp_path / "i.jsonl"), "--out", tmp_path / "run")
-    assert not [p for p in (tmp_path / "run").iterdir() if b"hf_secret" in p.read_bytes()]
+    assert not [p for p in (tmp_path / "run").rglob("*.*") if b"hf_secret" in p.read_bytes()]
 
 
 def test_users_text_stays_text_in_the_report_and_the_tables(tiny, tmp_path):

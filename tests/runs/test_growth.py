@@ -27,6 +27,8 @@ def scored(format_1, monkeypatch):
         return stream(engine, requests, fast=fast)
 
     monkeypatch.setattr(Engine, "stream", counting)
+    # Trying a few scores of format 1 would count too. `test_formats.py` tests that.
+    monkeypatch.setattr("mlxscore.pipeline.scoring.require_reproduced", lambda *_: None)
     return counts
 
 
