@@ -1,6 +1,7 @@
 """The device that MLX runs on: its settings while a batch is computed, and its pace."""
 
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
@@ -8,8 +9,11 @@ from typing import Any
 import mlx.core as mx
 
 # MLX keeps freed buffers by size, so batches of varying shapes would grow its cache without end.
-CPU_CACHE_BYTES, GPU_CACHE_BYTES = 1 << 28, 1 << 30
+CACHE_BYTES = 1 << 30
 QUEUED_BYTES = 1 << 29
+
+_earlier_limits: list[int] = []
+_limits_lock = threading.RLock()
 
 
 def on_gpu() -> bool:
@@ -37,12 +41,24 @@ def kernels(tuned: bool, *, tf32: bool = False) -> Iterator[None]:
     MLX's settings are the whole process's, so they are put back. With `tf32`, M5 and CUDA round
     the inputs of float32 products to 10 bits, as they do by default.
     """
-    cache_limit = mx.set_cache_limit(_cache_bytes())
+    exactness = mx.config.scoped_update(MLX_ENABLE_TF32=int(tf32))
+    with keeping_buffers(), exactness, _tuned_kernels(tuned):
+        yield
+
+
+@contextmanager
+def keeping_buffers() -> Iterator[None]:
+    """Hold MLX's cache limit, from the first of any overlapping blocks to the last.
+
+    A CPU's default is so low that each batch would start on fresh pages, at a tenth of its time.
+    """
+    with _limits_lock:
+        _earlier_limits.append(mx.set_cache_limit(CACHE_BYTES))
     try:
-        with mx.config.scoped_update(MLX_ENABLE_TF32=int(tf32)), _tuned_kernels(tuned):
-            yield
+        yield
     finally:
-        mx.set_cache_limit(cache_limit)
+        with _limits_lock:
+            mx.set_cache_limit(_earlier_limits.pop())
 
 
 def _tuned_kernels(tuned: bool) -> AbstractContextManager[None]:
@@ -73,12 +89,8 @@ class Pace:
 
 def drop_stale_buffers() -> None:
     """A cache full of other shapes takes no new buffer, and fresh pages cost ten times as much."""
-    if mx.get_cache_memory() > _cache_bytes() // 2:
+    if mx.get_cache_memory() > CACHE_BYTES // 2:
         mx.clear_cache()
-
-
-def _cache_bytes() -> int:
-    return GPU_CACHE_BYTES if on_gpu() else CPU_CACHE_BYTES
 
 
 def device_name() -> str:

@@ -11,7 +11,7 @@ import numpy as np
 
 from mlxscore.engine.body import new_caches
 from mlxscore.engine.device import Pace
-from mlxscore.engine.layers import Hook, intercept, projections, working_copy
+from mlxscore.engine.layers import Hook, intercept, layers_of, projections, working_copy
 from mlxscore.engine.limits import floor_power
 from mlxscore.engine.tree import Reads
 
@@ -45,9 +45,14 @@ def split_at_body(model: nn.Module) -> tuple[Forward, Forward]:
     return body, head
 
 
-def split_at_projection(model: nn.Module) -> tuple[Forward, Forward]:
-    """For the rest. The head runs the model on one idle token, and swaps the hidden states in."""
+def split_at_projection(model: nn.Module, skip_layers: bool = False) -> tuple[Forward, Forward]:
+    """For the rest. The head runs the model on one idle token, and swaps the hidden states in.
+
+    Even one token reads every weight, so the layers are skipped where the model allows it.
+    """
     whole, hidden = working_copy(model), []
+    for layer in layers_of(whole) if skip_layers else ():
+        intercept(layer, lambda _, x, *__, **___: x)
 
     def record(_: Forward, x: mx.array) -> mx.array:
         hidden.append(x)

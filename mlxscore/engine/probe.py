@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import mlx.core as mx
@@ -138,11 +138,12 @@ def _look_at(model: nn.Module) -> tuple[int, Attention]:
 
 def _split_for(model: nn.Module, vocabulary: int) -> Split:
     """The first split that leaves the making of logits to the head."""
-    for split in (split_at_body, split_at_projection):
+    splits: list[Split] = [split_at_body, partial(split_at_projection, skip_layers=True)]
+    for split in (*splits, split_at_projection):
         with suppress(Exception):  # a class that does not come apart like this, in any way
             body, head = split(working_copy(model))
             hidden = _sketch(body, model)
-            narrower = hidden.shape[-1] != vocabulary or split is split_at_projection
+            narrower = hidden.shape[-1] != vocabulary or split is not split_at_body
             if narrower and head(hidden).shape[-1] == vocabulary:
                 return split
     return no_split

@@ -7,12 +7,13 @@ import mlx.core as mx
 import mlx.nn as nn
 import numpy as np
 import pytest
-from mlx_lm.models import gated_delta, mla, switch_layers
+from mlx_lm.models import gated_delta, gpt2, mla, switch_layers
 from threadpoolctl import threadpool_info
 
 from mlxscore.checkpoints import load_model, resolve
 from mlxscore.engine import Engine, cpu
 from mlxscore.engine.cpu import matmul, mlp, workers
+from mlxscore.gelu_mlp import GeluMLP
 from mlxscore.scorer.generation import Generation, generate
 from tests.engine.trees import random_requests
 
@@ -117,6 +118,11 @@ def cases():
     yield "delta rule, padded", delta_rule(mx.arange(9) >= mx.array([[0], [4]]))
     for kind in mlp.LAYERS:
         yield kind.__module__, gated_mlp(kind)
+    yield "gpt2's MLP", on(gpt2.MLP(SimpleNamespace(n_embd=64)), 3 * x)
+    for exact in (True, False):
+        layer = gpt2.MLP(SimpleNamespace(n_embd=64))
+        layer.__class__, layer.first, layer.second, layer.exact = GeluMLP, "c_fc", "c_proj", exact
+        yield f"GELU MLP, exact: {exact}", on(layer, 3 * x)
 
 
 CASES = dict(cases())

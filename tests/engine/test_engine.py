@@ -135,8 +135,7 @@ def test_the_model_and_mlx_lm_are_left_as_they_were(model):
 
 
 def test_memory_stays_flat_over_varying_shapes(model, monkeypatch):
-    monkeypatch.setattr(device, "CPU_CACHE_BYTES", 1 << 20)
-    monkeypatch.setattr(device, "GPU_CACHE_BYTES", 1 << 20)
+    monkeypatch.setattr(device, "CACHE_BYTES", 1 << 20)
     engine, held = Engine(model), []
     for count in range(5, 120, 6):
         engine.score(random_requests(count, count))

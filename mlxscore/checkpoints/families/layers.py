@@ -8,16 +8,11 @@ import mlx.nn as nn
 from mlxscore.checkpoints.families.family import Config
 from mlxscore.checkpoints.families.rope import rope_of_layer
 from mlxscore.checkpoints.families.tensors import ROUTING_BIAS
+from mlxscore.gelu_mlp import GeluMLP
 
 
 def _modules_with(model: nn.Module, child: str) -> list[nn.Module]:
     return [module for module in model.modules() if child in module]
-
-
-class GeluMLP(nn.Module):
-    def __call__(self, x: mx.array) -> Any:
-        gelu = nn.gelu if self.exact else nn.gelu_approx
-        return self[self.second](gelu(self[self.first](x)))
 
 
 class GatedGeluMLP(nn.Module):

@@ -43,6 +43,7 @@ KERNELS: list[tuple[object, str, Callable[..., Any]]] = [
     (nn.layers.activations, "gelu_approx", pointwise.gelu_tanh),
     (gated_delta, "gated_delta_ops", recurrence.gated_delta),
     *((layer, "__call__", mlp.gated_mlp) for layer in mlp.LAYERS),
+    *((layer, "__call__", mlp.gelu_mlp) for layer in mlp.GELU_LAYERS),
 ]
 FLOATS = (mx.float32, mx.float16, mx.bfloat16)
 
