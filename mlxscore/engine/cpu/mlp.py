@@ -9,8 +9,7 @@ from mlx_lm.models import gpt2, granite, llama, ministral3, olmo3, qwen2, qwen3,
 
 from mlxscore.engine.cpu import loops
 from mlxscore.engine.cpu.matmul import multiply
-from mlxscore.engine.cpu.pointwise import ROWS_AT_ONCE
-from mlxscore.engine.cpu.workers import output, rows_of, scratch, spread, view
+from mlxscore.engine.cpu.workers import in_blocks, output, rows_of, scratch, spread, view
 from mlxscore.gelu_mlp import GeluMLP
 
 # Each is `down_proj(swiglu(gate_proj(x), up_proj(x)))`. Other MLPs run on the separate kernels.
@@ -64,8 +63,7 @@ def gelu_mlp(layer: nn.Module, x: mx.array) -> Any:
     multiply(inputs, up, None, hidden)
 
     def activate(tokens: slice) -> None:
-        for start in range(tokens.start, tokens.stop, ROWS_AT_ONCE):
-            rows = hidden[start : min(start + ROWS_AT_ONCE, tokens.stop)]
+        for rows in (hidden[some] for some in in_blocks(tokens)):
             gelu(np.add(rows, bias, out=scratch("biased", *rows.shape)), rows)
 
     spread(activate, len(inputs), hidden.size)

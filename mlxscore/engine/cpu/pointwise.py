@@ -8,9 +8,7 @@ import mlx.core as mx
 import numpy as np
 
 from mlxscore.engine.cpu import loops
-from mlxscore.engine.cpu.workers import Floats, output, rows_of, spread, view
-
-ROWS_AT_ONCE = 64  # so that numpy's copy of them stays in the core's cache
+from mlxscore.engine.cpu.workers import Floats, in_blocks, output, rows_of, spread, view
 
 
 def by_rows(loop: Callable[..., object], x: mx.array, *arguments: object) -> mx.array:
@@ -56,8 +54,7 @@ def take_rows(x: mx.array, index: object) -> Any:
     result, out = output(len(rows), *x.shape[1:])
 
     def work(part: slice) -> None:
-        for start in range(part.start, part.stop, ROWS_AT_ONCE):
-            some = slice(start, min(start + ROWS_AT_ONCE, part.stop))
+        for some in in_blocks(part):
             out[some] = inputs[rows[some]]
 
     spread(work, len(rows), out.size)

@@ -7,7 +7,7 @@ import mlx.core as mx
 import numpy as np
 
 from mlxscore.engine.cpu import loops
-from mlxscore.engine.cpu.workers import Floats, output, rows_of, spread, view
+from mlxscore.engine.cpu.workers import Floats, in_blocks, output, rows_of, spread, view
 
 
 def rope(
@@ -27,13 +27,15 @@ def rope(
     count = 1 << int(np.abs(positions).max()).bit_length()
     table = _table(count, dims, base, scale, None if freqs is None else view(freqs).tobytes())
 
-    inputs = rows_of(x.swapaxes(1, 2)).reshape(rows * length, heads, size)
+    inputs = view(x).swapaxes(1, 2).reshape(rows * length, heads, size)
     result, out = output(*inputs.shape)
-    spread(
-        lambda part: loops.rotate(inputs[part], positions[part], table, traditional, out[part]),
-        len(out),
-        out.size,
-    )
+
+    def work(part: slice) -> None:
+        for some in in_blocks(part):  # where they are part of a fused projection, they are copied
+            turning = np.ascontiguousarray(inputs[some])
+            loops.rotate(turning, positions[some], table, traditional, out[some])
+
+    spread(work, len(out), out.size)
     return result.reshape(rows, length, heads, size).swapaxes(1, 2).astype(x.dtype)
 
 

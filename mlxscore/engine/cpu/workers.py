@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from itertools import pairwise
@@ -16,6 +16,7 @@ from threadpoolctl import ThreadpoolController
 Floats = NDArray[np.float32]
 
 SMALL_FLOATS = 1 << 16  # work on fewer is done before another thread could wake
+ROWS_AT_ONCE = 64
 
 _per_thread = threading.local()
 
@@ -60,6 +61,12 @@ def spread(work: Callable[[slice], object], count: int, floats: int) -> None:
         wait(others)
     for other in others:
         other.result()
+
+
+def in_blocks(rows: slice) -> Iterator[slice]:
+    """A few rows at a time, so that a copy of them stays in the core's cache."""
+    for start in range(rows.start, rows.stop, ROWS_AT_ONCE):
+        yield slice(start, min(start + ROWS_AT_ONCE, rows.stop))
 
 
 def one_blas_thread() -> Any:
