@@ -114,4 +114,4 @@ def _together(place: str, rows: pl.DataFrame) -> str:
     )
     if sizes := unclear["detectable"].drop_nulls().to_list():
         text += f" These items could show a difference of {words.span(sizes)} points."
-    return f"On {place}. {text}"
+    return f"On {place}, against {rows['baseline'][0]}. {text}"
