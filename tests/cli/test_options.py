@@ -60,6 +60,8 @@ def test_items_are_grouped_by_subject_or_any_column_and_stored_with_their_text(t
 
     by_level = mlxscore.score(tiny(), items, tmp_path / "levels", by=["level"]).tables["groups"]
     assert by_level.filter(endpoint="identity")["n"].to_list() == [10, 10, 10, 30]
+    renamed = mlxscore.score(tiny(), items, columns={"subject": "Level"}, by="Level")
+    assert renamed.tables["groups"].equals(by_level)
     assert "no 'grade' to group by" in refuse(
         "score", "-m", tiny(), items, "--by", "grade", "--dry-run"
     )

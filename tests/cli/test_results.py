@@ -29,6 +29,7 @@ def runs(tiny, tmp_path_factory):
 def test_compare_gives_on_the_shared_items_what_one_run_would(runs, tmp_path):
     shown = succeed("compare", runs / "a", runs / "b", "--out", tmp_path)
     assert "Left out 6 items of a that another run lacks" in shown.stderr
+    assert "Left out: 6 of 30 items (6 that another run lacks" in shown.stdout
     found, expected = (
         pl.read_csv(each / "differences.csv")
         .drop("benchmark", "condition")

@@ -90,7 +90,12 @@ def combine(runs: Sequence[Run]) -> tuple[Comparison, dict[str, pl.DataFrame], l
             "origins": origins,
         }
     )
-    return design, {"items": shared.drop("gold"), "scores": pl.concat(renamed)}, notes
+    lacking = [
+        items.join(shared, on=["benchmark", "item_id"], how="anti").select("benchmark", "item_id")
+        for items in found
+    ]
+    combined = {"items": shared.drop("gold"), "scores": pl.concat(renamed)}
+    return design, combined | {"unpaired": pl.concat(lacking).unique(maintain_order=True)}, notes
 
 
 def _plain(design: Design) -> Design:

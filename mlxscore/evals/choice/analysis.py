@@ -114,6 +114,7 @@ def tabulate(
             "planned": items.height * len(design.models),
             "finished": by_order.filter(order=0).height,
             "kept": items.n_unique(["benchmark", "item_id"]),
+            "sampled": any(each.limit or each.sample for each in design.benchmarks.values()),
             "dropped": frames["dropped"].height,
             "unpaired": unpaired.n_unique(),
         },

@@ -9,6 +9,7 @@ from mlxscore.errors import MlxscoreError
 from mlxscore.evals.choice.estimates import Paired, accuracy
 from mlxscore.evals.choice.tables import CELL, schema
 from mlxscore.items.rows import OTHER
+from mlxscore.items.table import column_name
 from mlxscore.stats.intervals import share_interval
 
 MEAN = "mean over groups"
@@ -19,18 +20,18 @@ GROUPS = schema([*CELL, "endpoint", "group"], n=pl.Int64, **_FIGURES)
 def with_groups(items: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
     """The items with their `group`: null where there is nothing to group by."""
     own = {name.removeprefix(OTHER): name for name in items.columns if name.startswith(OTHER)}
-    known = own | {"subject": "subject", "options": "options"}
+    known = own | {name: name for name in ("subject", "passage", "question", "options")}
     known = {
-        name.casefold(): found
+        column_name(name): found
         for name, found in known.items()
         if not items[found].dtype.is_nested()
     }
-    if unknown := [name for name in by if name.casefold() not in known]:
+    if unknown := [name for name in by if column_name(name) not in known]:
         raise MlxscoreError(
             f"The items have no {unknown[0]!r} to group by. They have {', '.join(known)}."
         )
     parts = [
-        pl.col(known[name.casefold()]).cast(pl.String).replace("", None)
+        pl.col(known[column_name(name)]).cast(pl.String).replace("", None)
         for name in by or ["subject"]
     ]
     group = pl.concat_str([part.fill_null("(none)") for part in parts], separator=" / ")

@@ -12,10 +12,12 @@ from mlxscore.evals.choice.tables import ITEM
 from mlxscore.items.text import first_few
 
 KEY = ITEM[1:]
+RIGHT_FROM = 0.5  # `correct` is a share under MC2
+IS_RIGHT = pl.col("correct") >= RIGHT_FROM
 FILTERS = {
-    "wrong": pl.col("correct") < 1,
+    "wrong": ~IS_RIGHT,
     "unstable": ~pl.col("stable"),
-    "changed": pl.col("correct") != pl.col("correct").first(),
+    "changed": IS_RIGHT.first() != IS_RIGHT,
 }
 
 

@@ -15,6 +15,7 @@ from mlxscore.items.audit import audit, uneven_options
 from mlxscore.items.pairing import pair, shuffled
 from mlxscore.items.rows import with_others
 from mlxscore.items.shots import Draw
+from mlxscore.items.table import column_name
 from mlxscore.items.templates import AS_WORDS
 from mlxscore.items.text import counted, first_few
 from mlxscore.plans import Input
@@ -79,8 +80,9 @@ def select(design: Design, name: str, root: Path) -> Selection:
     }
     notes = [note for items in read for note in items.notes]
 
+    wanted = {*fields, *map(column_name, design.by)}
     groups = _groups(
-        {language: with_others(items, fields) for language, items in languages.items()}
+        {language: with_others(items, wanted) for language, items in languages.items()}
     )
     if len(groups) > 1:
         unkeyed = first_few([i.source for i in languages.values() if i.frame["key"].has_nulls()])

@@ -8,7 +8,7 @@ import polars as pl
 from rich.console import Console, ConsoleOptions, RenderResult
 
 from mlxscore.evals.choice.design import Design
-from mlxscore.evals.choice.inspection import KEY, Inspection
+from mlxscore.evals.choice.inspection import KEY, RIGHT_FROM, Inspection
 from mlxscore.evals.choice.origins import origin_of
 from mlxscore.evals.choice.report.words import Record
 from mlxscore.evals.choice.views import stored_prompts
@@ -102,7 +102,7 @@ def _name(item: Record) -> str:
 
 
 def _answer(row: Record) -> str:
-    marks = ["wrong"] * (row["correct"] < 1) + ["unstable"] * (not row["stable"])
+    marks = ["wrong"] * (row["correct"] < RIGHT_FROM) + ["unstable"] * (not row["stable"])
     return _option(row, row["option"]) + (f" ({', '.join(marks)})" if marks else "")
 
 

@@ -70,10 +70,11 @@ def cautions(analysis: Analysis) -> list[str]:
     results, cells = analysis.results, analysis.tables["cells"]
     items, found = results["items"], list(results["warnings"])
     if left_out := items["dropped"] + items["unpaired"]:
-        kinds = {"unpaired": "that another language lacks", "dropped": "faulty or excluded"}
+        other = "run" if results["settings"]["study"] == "comparison" else "language"
+        kinds = {"unpaired": f"that another {other} lacks", "dropped": "faulty or excluded"}
         parts = [f"{count(items[k])} {why}, in {k}.parquet" for k, why in kinds.items() if items[k]]
-        total = count(left_out + items["kept"])
-        found.insert(0, f"Left out: {count(left_out)} of {total} items ({'; '.join(parts)}).")
+        total = "" if items["sampled"] else f" of {count(left_out + items['kept'])}"
+        found.insert(0, f"Left out: {count(left_out)}{total} items ({'; '.join(parts)}).")
     if items["finished"] < items["planned"]:
         found.append(
             f"The run is unfinished: {count(items['finished'])} of {count(items['planned'])} "
