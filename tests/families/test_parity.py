@@ -43,7 +43,9 @@ def test_a_model_matches_torch_and_shares_tokens_in_both_forms_of_its_config(nam
         scores = [score.logprob for score in engine.score(REQUESTS)]
         assert scores == pytest.approx(expected, abs=TOLERANCE)
         assert not checkpoint.unchecked
-        assert engine.packs and ";" not in engine.route, engine.route  # no way fell through
+        assert engine.packs, engine.route
+        # No way fell through, but the tree for a class that takes one offset for all its tokens.
+        assert (";" in engine.route) == (name == "gpt_bigcode"), engine.route
 
 
 @pytest.mark.parametrize("family", sorted(set(IN_BOTH_LIBRARIES) - set(CHECKED)))
