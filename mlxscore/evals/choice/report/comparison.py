@@ -6,6 +6,7 @@ import polars as pl
 
 from mlxscore.evals.choice.report import words
 from mlxscore.evals.choice.report.words import Record
+from mlxscore.items.text import counted
 from mlxscore.plans import Analysis
 from mlxscore.report import terminal
 from mlxscore.report.formats import count, interval, percent, points
@@ -21,7 +22,7 @@ def table(analysis: Analysis) -> terminal.Table:
         cells = analysis.tables["cells"].filter(**place)
         accuracies = {cell["model"]: _accuracy(cell) for cell in cells.iter_rows(named=True)}
         lines += [
-            [f"{where(analysis, place)}, {count(rows['n'][0])} items"],
+            [f"{where(analysis, place)}, {counted(rows['n'][0], 'item')}"],
             [baseline, accuracies[baseline], "", "", "", ""],
         ]
         lines += [
