@@ -12,7 +12,13 @@ import mlx.nn as nn
 import numpy as np
 from numpy.typing import NDArray
 
-from mlxscore.engine.device import float16_pays, kernels, needs_tuned_kernels, on_gpu
+from mlxscore.engine.device import (
+    float16_pays,
+    keeping_buffers,
+    kernels,
+    needs_tuned_kernels,
+    on_gpu,
+)
 from mlxscore.engine.layers import working_copy
 from mlxscore.engine.limits import Limits
 from mlxscore.engine.probe import Probe
@@ -136,6 +142,13 @@ class Engine:
         fast: bool = False,
     ) -> Iterator[Scored]:
         """Scores as they finish, batch by batch, in an order of the engine's choosing."""
+        # Here, and in no inner generator: a traceback would keep that one, and its limit, alive.
+        with keeping_buffers():
+            yield from self._stream(requests, per_token, top, fast)
+
+    def _stream(
+        self, requests: Sequence[Request], per_token: bool, top: int, fast: bool
+    ) -> Iterator[Scored]:
         paths = Paths.of(requests)
         left = paths.nodes
         totals = np.zeros(len(requests))

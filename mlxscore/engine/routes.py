@@ -10,7 +10,7 @@ import mlx.nn as nn
 
 from mlxscore.engine.attention import FAST_SINES_UP_TO, in_pieces, precise_rope
 from mlxscore.engine.body import Body, Step
-from mlxscore.engine.device import Pace, drop_stale_buffers, keeping_buffers, kernels, on_gpu
+from mlxscore.engine.device import Pace, drop_stale_buffers, kernels, on_gpu
 from mlxscore.engine.float16 import Float16
 from mlxscore.engine.head import Head, Readings, Split, normalise, widen_in_blocks
 from mlxscore.engine.layers import intercepting, working_copy
@@ -69,14 +69,13 @@ class Pass:
 
     def readings(self, top: int = 0) -> Iterator[tuple[Step, Readings]]:
         """Each batch, with its readings queued on the device."""
-        with keeping_buffers():
-            while True:
-                if not self._route.limits.few_shapes:
-                    drop_stale_buffers()
-                with self.computing():
-                    if (step := next(self.steps, None)) is None:
-                        return
-                    hidden = self._float16.rounded(step.hidden) if self._float16 else step.hidden
-                    readings = self.head(hidden, step.reads, top)
-                    mx.async_eval(readings)
-                yield step, readings
+        while True:
+            if not self._route.limits.few_shapes:
+                drop_stale_buffers()
+            with self.computing():
+                if (step := next(self.steps, None)) is None:
+                    return
+                hidden = self._float16.rounded(step.hidden) if self._float16 else step.hidden
+                readings = self.head(hidden, step.reads, top)
+                mx.async_eval(readings)
+            yield step, readings

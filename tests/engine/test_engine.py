@@ -158,10 +158,14 @@ def test_large_16_bit_logits_do_not_cost_the_float32_head(tiny):
     assert [s.logprob for s in scores] == pytest.approx(logits.log_softmax(0)[:20], abs=0.02)
 
 
-def test_settings_of_the_whole_process_last_only_while_a_batch_is_computed(model, monkeypatch):
+def cache_limit():
+    mx.set_cache_limit(limit := mx.set_cache_limit(0))
+    return limit
+
+
+def test_tf32_and_attention_are_changed_only_while_a_batch_is_computed(model, monkeypatch):
     def settings():
-        mx.set_cache_limit(limit := mx.set_cache_limit(0))
-        return mx.config.get("MLX_ENABLE_TF32", 1), limit, mx.fast.scaled_dot_product_attention
+        return mx.config.get("MLX_ENABLE_TF32", 1), mx.fast.scaled_dot_product_attention
 
     inside, swiglu = [], qwen2.swiglu
     monkeypatch.setattr(qwen2, "swiglu", lambda *x: inside.append(settings()[0]) or swiglu(*x))
@@ -170,6 +174,21 @@ def test_settings_of_the_whole_process_last_only_while_a_batch_is_computed(model
         inside.clear()
         assert {settings() for _ in engine.stream(random_requests(0))} == {before}
     assert set(inside) == {0}
+
+
+def test_the_cache_limit_is_put_back_however_a_call_ends(model):
+    before, engine = cache_limit(), Engine(model, limits=SMALL)
+    assert {cache_limit() for _ in engine.stream(random_requests(0))} == {device.CACHE_BYTES}
+    assert cache_limit() == before != device.CACHE_BYTES
+
+    next(engine.stream(random_requests(0)))
+    assert cache_limit() == before
+
+    model.model.norm.weight = mx.full(model.model.norm.weight.shape, mx.nan)
+    with pytest.raises(NonFiniteScore) as kept:  # as a notebook keeps its last traceback
+        engine.score(random_requests(0))
+    assert kept.tb
+    assert cache_limit() == before
 
 
 def test_a_model_in_training_is_scored_as_it_stands_without_dropout(model, monkeypatch):
