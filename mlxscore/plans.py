@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 import polars as pl
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PlainSerializer
 
-from mlxscore.requests import Prompt
+from mlxscore.requests import Bos, Prompt
 
 if TYPE_CHECKING:
     from mlxscore.report.terminal import Stack
 
 Dtype = Literal["float32", "mixed", "bfloat16", "float16"]
-Bos = Literal["tokenizer", "always", "never"]
 # A path or a Hub name. `Design.settings` blanks it, since what is there is hashed instead.
 Location = Annotated[str, PlainSerializer(lambda value, info: "" if info.context else value)]
 

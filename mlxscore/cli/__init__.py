@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from mlxscore.cli import checkpoints, first_steps, perplexity, results, scoring, studies
+from mlxscore.cli import checkpoints, first_steps, results, scoring, studies
 from mlxscore.cli.common import refuse_repeats
 from mlxscore.errors import MlxscoreError
 
@@ -52,7 +52,6 @@ class Notes(logging.Handler):
     commands=[
         first_steps.demo,
         *scoring.COMMANDS,
-        *perplexity.COMMANDS,
         *results.COMMANDS,
         *checkpoints.COMMANDS,
         *studies.COMMANDS,

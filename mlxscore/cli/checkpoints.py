@@ -28,17 +28,10 @@ def convert(source: str, dest: Path, **options: Any) -> None:
         click.echo(note)
     click.echo(f"{dest} {_state(done.reused)}: {done.size / 1e6:,.0f} MB of weights.")
     if options["bits"]:
-        name = f"{options['bits']}-bit"
-        models = "-m", f"original={source}", "-m", f"{name}={dest}"
-        command = (
-            "mlxscore",
-            "perplexity",
-            *models,
-            "wikitext",
-            "--out",
-            f"{dest.absolute().name}-cost",
-        )
-        click.echo(f"To measure what that cost:\n  {shlex.join(command)}")
+        models = shlex.join(["-m", f"original={source}", "-m", f"{options['bits']}-bit={dest}"])
+        out = shlex.quote(f"{dest.absolute().name}-cost")
+        click.echo("To measure what that cost:")
+        click.echo(f"  mlxscore perplexity {models} wikitext --out {out}")
 
 
 @click.command()

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
+    from rich.console import RenderableType
+
     from mlxscore.pipeline.analysis import Results
     from mlxscore.pipeline.designs import Planned
 
@@ -100,15 +102,18 @@ def require_out(out: Path | None) -> Path:
     return out
 
 
-def show_results(results: "Results") -> None:
+def show(*renderables: "RenderableType") -> None:
     from rich.console import Console
 
-    Console().print(results)
+    Console().print(*renderables, crop=False)
+
+
+def show_results(results: "Results") -> None:
+    show(results)
     click.echo(f"\nReport: {Path(results.folder or '', 'report.html')}")
 
 
 def show_dry_run(planned: "Planned") -> None:
     from mlxscore.pipeline.dry_run import dry_run
-    from mlxscore.report.dry_run import show
 
-    show(dry_run(planned))
+    show(*dry_run(planned))

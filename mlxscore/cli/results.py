@@ -34,9 +34,7 @@ def show(folder: Path, ids: tuple[str, ...], **only: bool) -> None:
     Example:
       mlxscore show runs/quiz --wrong
     """
-    from rich.console import Console
-
-    Console().print(mlxscore.show(folder, ids, **only), crop=False)
+    common.show(mlxscore.show(folder, ids, **only))
 
 
 @click.command()

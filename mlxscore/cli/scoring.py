@@ -112,11 +112,9 @@ def benchmarks() -> None:
     Example:
       mlxscore benchmarks
     """
-    from rich.console import Console
-
     from mlxscore.evals.choice.report.catalogue import listing
 
-    Console().print(listing())
+    common.show(listing())
 
 
 @click.command()
@@ -151,6 +149,38 @@ def likelihood(model: str, examples: str, out: Path | None, **options: Any) -> N
     common.show_results(mlxscore.likelihood(model, examples, common.require_out(out), **options))
 
 
+@click.command()
+@common.models_option
+@click.argument("texts")
+@common.out_option
+@click.option(
+    "--window",
+    type=click.IntRange(min=2),
+    metavar="N",
+    help="The tokens that a model reads at once. By default its context, up to 8,192.",
+)
+@click.option(
+    "--stride",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="The new tokens that each further window scores. By default a whole window.",
+)
+@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="The first N documents.")
+@common.bos_option
+@common.columns_option
+@common.dtype_option
+def perplexity(models: list[Any], texts: str, out: Path | None, **options: Any) -> None:
+    """Measure perplexity, and divergence from the first model.
+
+    TEXTS is a text file, a folder of them, a table with a `text` column, or `wikitext`.
+
+    \b
+    Example:
+      mlxscore perplexity -m models/smol -m models/smol-4bit wikitext --out run
+    """
+    common.show_results(mlxscore.perplexity(models, texts, common.require_out(out), **options))
+
+
 @click.command("lm-eval", context_settings={"ignore_unknown_options": True})
 @click.option("-m", "--model", required=True, metavar="MODEL")
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
@@ -175,4 +205,4 @@ def lm_eval(model: str, arguments: tuple[str, ...]) -> None:
     run_harness(model, arguments)
 
 
-COMMANDS = [score, benchmarks, likelihood, lm_eval]
+COMMANDS = [score, benchmarks, perplexity, likelihood, lm_eval]

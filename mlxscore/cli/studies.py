@@ -49,7 +49,7 @@ def run(design: Path, out: Path | None, exploratory: bool, trial: bool, dry_run:
       mlxscore run study/design.toml --out study/run
     """
     if dry_run:
-        from mlxscore.pipeline.designed import plan_run
+        from mlxscore.pipeline.commands import plan_run
 
         common.show_dry_run(plan_run(design, trial))
     else:

@@ -12,6 +12,8 @@ import numpy as np
 from mlx.utils import tree_map
 from numpy.typing import NDArray
 
+from mlxscore.engine.body import Step
+from mlxscore.engine.device import keeping_buffers
 from mlxscore.engine.engine import Engine
 from mlxscore.engine.head import row_sums
 from mlxscore.engine.layers import layers_of
@@ -29,16 +31,16 @@ class Divergence(NamedTuple):
 
 def final_states(engine: Engine, requests: Sequence[Request], fast: bool = False) -> mx.array:
     """What the head would get for each token of the continuations, in order: [tokens, width]."""
+
+    def at_reads(step: Step) -> mx.array:
+        return step.hidden[mx.array(np.unique(step.reads.nodes, return_inverse=True)[1], mx.int32)]
+
     states, owners = [], []
-    for indices, each in engine.passes(Paths(requests), fast=fast):
-        while True:
-            with each.computing():
-                if (step := next(each.steps, None)) is None:
-                    break
-                rows = np.unique(step.reads.nodes, return_inverse=True)[1]
-                states.append(step.hidden[mx.array(rows, mx.int32)])
-                mx.eval(states[-1])
-            owners.append(indices[step.reads.requests])
+    with keeping_buffers():
+        for indices, each in engine.passes(Paths(requests), fast=fast):
+            for step, found in each.batches(at_reads):
+                states.append(found)
+                owners.append(indices[step.reads.requests])
     ordered = mx.concatenate(states)[mx.array(np.argsort(np.concatenate(owners), kind="stable"))]
     mx.eval(ordered)
     return ordered

@@ -31,7 +31,7 @@ class Float16:
         """Float32 with float16's values, which a GPU's TF32 products take exactly."""
         if not self._emulated:
             return _widen(_narrow(x))
-        from mlxscore.engine.cpu.rounding import to_float16_values  # needs numba
+        from mlxscore.engine.cpu.pointwise import to_float16_values  # needs numba
 
         return to_float16_values(x)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
 
 import mlx.core as mx
 import mlx.nn as nn
@@ -18,6 +19,8 @@ from mlxscore.engine.limits import Limits
 from mlxscore.engine.tree import Paths
 
 ATTENTION = (mx.fast, "scaled_dot_product_attention")
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ class Pass:
 
         body, head = route.split(model)
         self.head = Head(head, route.vocabulary, normalise_logits, self._pace)
-        self.steps = route.layout(
+        self._steps = route.layout(
             Body(model, body, route.limits, self._pace, route.lean), paths, route.limits
         )
 
@@ -68,14 +71,19 @@ class Pass:
             yield
 
     def readings(self, top: int = 0) -> Iterator[tuple[Step, Readings]]:
-        """Each batch, with its readings queued on the device."""
+        def read(step: Step) -> Readings:
+            hidden = self._float16.rounded(step.hidden) if self._float16 else step.hidden
+            return self.head(hidden, step.reads, top)
+
+        return self.batches(read)
+
+    def batches(self, finish: Callable[[Step], Result]) -> Iterator[tuple[Step, Result]]:
+        """Each batch, with what `finish` makes of it queued on the device."""
         while True:
             if not self._route.limits.few_shapes:
                 drop_stale_buffers()
             with self.computing():
-                if (step := next(self.steps, None)) is None:
+                if (step := next(self._steps, None)) is None:
                     return
-                hidden = self._float16.rounded(step.hidden) if self._float16 else step.hidden
-                readings = self.head(hidden, step.reads, top)
-                mx.async_eval(readings)
-            yield step, readings
+                mx.async_eval(result := finish(step))
+            yield step, result

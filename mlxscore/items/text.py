@@ -3,6 +3,7 @@
 import gzip
 import json
 import re
+import tomllib
 import zlib
 from collections import Counter
 from collections.abc import Iterator
@@ -48,6 +49,13 @@ def read_verbatim(path: Path) -> str:
     if "\0" in text[:2]:  # English in UTF-16 without a byte-order mark is valid UTF-8
         raise MlxscoreError(f"{path}, line 1: {NOT_UTF8}")
     return text
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise MlxscoreError(f"{path} is not valid TOML: {error}.") from error
 
 
 def json_constant(name: str) -> str | None:

@@ -59,7 +59,7 @@ def store(
     """Make a finished run of tables that were scored elsewhere, in place of `before`."""
     folder.path.mkdir(parents=True, exist_ok=True)
     with runs.locked(folder.path) as run:
-        run.claim(manifest, before, tables, scored=())
+        run.claim(manifest | {"tables": list(tables)}, before, tables, scored=())
         return analyze_folder(run)
 
 

@@ -1,22 +1,28 @@
-"""The commands that score without a design file. Each builds one, and takes the path of `run`."""
+"""The commands that score. Each reads a design or builds one, and has it planned and scored."""
 
 import hashlib
+import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Any
 
+from mlxscore.errors import MlxscoreError
 from mlxscore.evals.arguments import Source, Sources
 from mlxscore.evals.choice.arguments import design_from as choice_design
 from mlxscore.evals.likelihood.plan import design_from as likelihood_design
 from mlxscore.evals.perplexity.plan import design_from as perplexity_design
 from mlxscore.items.frames import as_jsonl, rows_of, scratch_folder
 from mlxscore.pipeline.analysis import Results
-from mlxscore.pipeline.designs import Planned, build_design, plan_design
+from mlxscore.pipeline.designs import Planned, build_design, plan_design, read_design
 from mlxscore.pipeline.in_memory import score_with
+from mlxscore.pipeline.kinds import kind_of
+from mlxscore.pipeline.locks import plan_registered
 from mlxscore.pipeline.scoring import check_out, score_plan
 from mlxscore.scorer.scorer import Scorer
 from mlxscore.storage import write_atomically
+
+log = logging.getLogger(__name__)
 
 
 def score(models: Any, items: Any, out: Source | None = None, **options: Any) -> Results:
@@ -90,3 +96,26 @@ def perplexity(models: Sources, texts: Source, out: Source, **options: Any) -> R
     check_out(out)
     design = build_design(perplexity_design, models, texts, **options)
     return score_plan(plan_design(design), Path(out))
+
+
+def run(design: Source, out: Source, *, exploratory: bool = False, trial: bool = False) -> Results:
+    """Score and analyse a registered design. An exploratory run needs no lock, and no verdict.
+
+    A trial is an exploratory run of the design's first model on a few items.
+    """
+    check_out(out)
+    if exploratory or trial:
+        return score_plan(plan_run(design, trial), Path(out), exploratory=True)
+    planned, registration = plan_registered(Path(design))
+    if registration.commit is None:
+        log.warning("The design is in no git repository, so no commit shows when it was frozen.")
+    return score_plan(planned, Path(out), registration)
+
+
+def plan_run(path: Source, trial: bool = False) -> Planned:
+    design = read_design(Path(path))
+    if trial:
+        if not (cut_down := kind_of(design.study).trial):
+            raise MlxscoreError("Only an option-order design has a trial. Use --exploratory.")
+        design = cut_down(design)
+    return plan_design(design, Path(path).parent)

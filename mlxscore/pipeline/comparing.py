@@ -36,21 +36,10 @@ def compare(folders: Sources, out: Source) -> Results:
     design, tables, notes = across_runs.combine(compared)
     for note in notes:
         log.warning("%s", note)
-    manifest = runs.new_manifest(
-        study=design.study,
-        design=design.model_dump(mode="json"),
-        inputs={
-            f"the scores of {k}": v["files"].get("scores.parquet", "") for k, v in manifests.items()
-        },
-        registration=None,
-        lock=None,
-        exploratory=False,
-        notes=notes,
-        tables=list(tables),
-        jobs={},
-        device=", ".join(dict.fromkeys(each["device"] for each in manifests.values())),
-    )
-    return store(target, manifest, before, tables)
+    files = {name: each["files"] for name, each in manifests.items()}
+    read = {f"the scores of {name}": own.get("scores.parquet", "") for name, own in files.items()}
+    devices = ", ".join(dict.fromkeys(each["device"] for each in manifests.values()))
+    return store(target, runs.new_manifest(design, read, notes, devices), before, tables)
 
 
 def show(

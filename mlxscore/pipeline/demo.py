@@ -77,7 +77,7 @@ def _finding(results: Results, model: str) -> terminal.Stack:
 
     return terminal.stack(
         f"{model} on {text['n']} model-written questions with four options each.",
-        terminal.table("Asked for the letter of the answer (percent)", headers, rows),
+        terminal.Table("Asked for the letter of the answer (percent)", headers, rows),
         f"The order alone moves its accuracy from {percent(min(orders['accuracy']))}% to "
         f"{percent(max(orders['accuracy']))}%. It says {liked} {percent(share, 0)}% of the time, "
         "though each letter is right equally often.",

@@ -3,7 +3,6 @@
 import difflib
 import inspect
 import logging
-import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +16,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from mlxscore.errors import MlxscoreError
-from mlxscore.items import read_text
+from mlxscore.items.text import read_toml
 from mlxscore.pipeline.kinds import KINDS, kind_of
 from mlxscore.plans import Design, Plan
 from mlxscore.storage import json_digest
@@ -78,10 +77,7 @@ def plan_design(design: Design, root: Path = Path()) -> Planned:
 
 
 def read_design(path: Path) -> Design:
-    try:
-        return parse_design(tomllib.loads(read_text(path)), path)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise MlxscoreError(f"{path} is not valid TOML: {error}.") from error
+    return parse_design(read_toml(path), path)
 
 
 def parse_design(fields: Mapping[str, Any], source: Path) -> Design:

@@ -9,17 +9,17 @@ import numpy as np
 import polars as pl
 
 from mlxscore import runs
-from mlxscore.engine import device_name, distinct_tokens
+from mlxscore.engine import device_name
 from mlxscore.engine.tree import Indices
 from mlxscore.errors import MlxscoreError
 from mlxscore.pipeline import settling
 from mlxscore.pipeline.analysis import Results, store
 from mlxscore.pipeline.designs import Planned
 from mlxscore.pipeline.kinds import kind_of
+from mlxscore.pipeline.tasks import score_rows
 from mlxscore.plans import Evidence, Job
 from mlxscore.report import precision, terminal
 from mlxscore.requests import Encoding
-from mlxscore.scorer.model import naming_overflow
 from mlxscore.scorer.precision import runs_fast
 from mlxscore.scorer.scorer import Scorer, load
 
@@ -40,20 +40,8 @@ def score_with(scorers: Mapping[str, Scorer], planned: Planned, out: Path | None
         analysis = kind.analyze(design, Evidence(tables, registered=False))
         summary = terminal.stack(*kind.summary(analysis).blocks, *precision.summary(mixed))
         return Results(None, scores, analysis.tables, analysis.results, summary)
-    manifest = runs.new_manifest(
-        study=design.study,
-        design=design.model_dump(mode="json"),
-        inputs=planned.inputs,
-        registration=None,
-        lock=None,
-        exploratory=False,
-        notes=list(planned.plan.notes),
-        tables=list(tables),
-        jobs={},
-        mixed=mixed,
-        device=device_name(),
-    )
-    return store(runs.RunFolder(out), manifest, None, tables)
+    manifest = runs.new_manifest(design, planned.inputs, planned.plan.notes, device_name())
+    return store(runs.RunFolder(out), manifest | {"mixed": mixed}, None, tables)
 
 
 def _scored(planned: Planned, job: Job, scorer: Scorer | None) -> tuple[pl.DataFrame, Any]:
@@ -66,13 +54,8 @@ def _scored(planned: Planned, job: Job, scorer: Scorer | None) -> tuple[pl.DataF
 
     def rows_of(indices: Indices, fast: bool = False) -> tuple[pl.DataFrame, int]:
         asked = [requests[index] for index in indices.tolist()]
-        with naming_overflow(job.prompts, indices):
-            scores = engine.score(asked, fast=fast)
-        rows = job.keys[indices].with_columns(
-            logprob=pl.Series([score.logprob for score in scores]),
-            tokens=pl.Series([score.tokens for score in scores], dtype=pl.Int32),
-        )
-        return settling.marked(rows, job, fast), distinct_tokens(asked)
+        rows, work = zip(*score_rows(job, engine, asked, indices, fast), strict=True)
+        return runs.in_plan_order(job.keys, [pl.concat(rows)]), sum(work)
 
     rows, total = rows_of(np.arange(len(requests)), runs_fast(job.dtype))
     if job.dtype != "mixed":

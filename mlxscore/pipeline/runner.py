@@ -14,8 +14,8 @@ from mlxscore.engine.tree import Indices
 from mlxscore.pipeline import settling
 from mlxscore.pipeline.designs import Planned
 from mlxscore.pipeline.ranks import Ranks
-from mlxscore.pipeline.tasks import Task
-from mlxscore.pipeline.text_scoring import score_texts
+from mlxscore.pipeline.tasks import Task, Work
+from mlxscore.pipeline.text_scoring import work_on_texts
 from mlxscore.pipeline.text_tasks import TextTask
 from mlxscore.plans import loaded_dtype
 from mlxscore.report.progress import progress_bar
@@ -48,30 +48,37 @@ class Runner:
     def _run_texts(
         self, tasks: Sequence[TextTask], unscored: Unscored, unsettled: Collection[str]
     ) -> None:
-        def rescore(name: str, pieces: Indices) -> None:
-            wanted: Unscored = {job: pieces.tolist() if job == name else [] for job in unscored}
-            score_texts(tasks, wanted, self.ranks, self.folder, fast=False)
+        def score(wanted: Unscored, fast: bool = False) -> None:
+            for work in work_on_texts(tasks, wanted, self.ranks, self.folder, fast):
+                self._save(work)
 
-        score_texts(tasks, unscored, self.ranks, self.folder, runs_fast(tasks[0].job.dtype))
+        def rescore(name: str, pieces: Indices) -> None:
+            score({job: pieces.tolist() if job == name else [] for job in unscored})
+
+        score(unscored, runs_fast(tasks[0].job.dtype))
         for task in tasks:
             if task.job.name in unsettled:
                 self._settle(task, partial(rescore, task.job.name))
 
     def _score(self, task: Task, engine: Engine, indices: Indices, fast: bool = False) -> None:
-        job, ranks, folder, shares = task.job, self.ranks, self.folder, [indices]
+        job, ranks, shares = task.job, self.ranks, [indices]
         if ranks.size > 1:
             shares = [indices[part] for part in share_out(task.requests(indices), ranks.size)]
         title = f"{job.name}, in float32" if job.dtype == "mixed" and not fast else job.name
         unit = "examples" if job.generate_tokens else "tokens"
-        if folder:
-            folder.record(job.name, route=engine.route)
+        if self.folder:
+            self.folder.record(job.name, route=engine.route)
+        batches = task.run(engine, shares[ranks.rank], fast)
+        self._save(Work(title, sum(map(task.work, shares)), unit, job.table, batches))
+
+    def _save(self, work: Work) -> None:
         with (
-            folder.saving(job.table) if folder else nullcontext() as save,
-            progress_bar(title, sum(map(task.work, shares)), unit, ranks.rank == 0) as advance,
+            self.folder.saving(work.table) if self.folder else nullcontext() as save,
+            progress_bar(work.title, work.total, work.unit, self.ranks.rank == 0) as advance,
         ):
-            for rows, done in ranks.collect(task.run(engine, shares[ranks.rank], fast)):
-                if save:
-                    save(job.keys[rows["request"]].hstack(rows.drop("request")))
+            for rows, done in self.ranks.collect(work.batches):
+                if save and rows.height:
+                    save(rows)
                 advance(done)
 
     def _settle(self, task: Task, rescore: Callable[[Indices], None]) -> None:
@@ -92,7 +99,8 @@ class Runner:
         while (wanted := settling.in_doubt(planned.design, job, rows, others)).size:
             yield wanted.tolist()
             rows, work = folder.whole(job.table, job.keys), work + task.work(wanted)
-        folder.record_mixed(job.name, settling.describe(rows, work / task.encoded.distinct_tokens))
+        found = settling.describe(rows, work / task.encoded.distinct_tokens)
+        folder.record(job.name, "mixed", **found)
 
 
 def engines(tasks: Sequence[Task]) -> Iterator[tuple[list[Task], Engine]]:

@@ -97,20 +97,19 @@ def _manifest(
     stored = before["jobs"] if before else {}
     described = {task.job.name: task.describe() for task in tasks}
     manifest = runs.new_manifest(
-        study=planned.design.study,
-        design=planned.design.model_dump(mode="json"),
-        inputs=planned.inputs,
+        planned.design,
+        planned.inputs,
+        planned.plan.notes,
+        device_name(),
         registration=registration
         and {"digest": registration.lock["digest"], "commit": registration.commit},
         lock=registration and registration.lock,
         exploratory=exploratory,
-        notes=list(planned.plan.notes),
         tables=list(planned.plan.tables),
         jobs={
             name: stored.get(name, {}) | described.get(name, {}) | {"prompts": prompts}
             for name, prompts in planned.prompt_digests.items()
         },
-        device=device_name(),
     )
     if before and "mixed" in before:
         manifest["mixed"] = before["mixed"]

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import mlx.nn as nn
 import numpy as np
@@ -31,6 +31,16 @@ log = logging.getLogger(__name__)
 MANY = 5_000  # prompts; fewer are tokenised too quickly to need a progress bar
 
 Batches = Iterator[tuple[pl.DataFrame, int]]  # finished rows, with the work that they took
+
+
+class Work(NamedTuple):
+    """What one rank scores under one progress bar, whose `total` is that of all ranks."""
+
+    title: str
+    total: int
+    unit: str
+    table: str
+    batches: Batches
 
 
 @dataclass(frozen=True)
@@ -103,24 +113,9 @@ class Task(Opened):
         return len(indices) if self.job.generate_tokens else distinct_tokens(self.requests(indices))
 
     def run(self, engine: Engine, indices: Indices, fast: bool = False) -> Batches:
-        """Rows of `request` and its results as they finish, with the work that each took."""
         if self.job.generate_tokens:
             return self._generate(engine, indices)
-        return self._score(engine, indices, fast)
-
-    def _score(self, engine: Engine, indices: Indices, fast: bool = False) -> Batches:
-        requests = self.requests(indices)
-        lengths = np.array([len(request.continuation) for request in requests], np.int32)
-        with naming_overflow(self.job.prompts, indices):
-            for done in engine.stream(requests, fast=fast):
-                rows = pl.DataFrame(
-                    {
-                        "request": indices[done.indices],
-                        "logprob": done.logprobs,
-                        "tokens": lengths[done.indices],
-                    }
-                )
-                yield marked(rows, self.job, fast), done.tokens
+        return score_rows(self.job, engine, self.requests(indices), indices, fast)
 
     def _generate(self, engine: Engine, indices: Indices) -> Batches:
         """Scoring costs little beside generation, so each example is scored as it finishes.
@@ -138,7 +133,8 @@ class Task(Opened):
         ]
         wanted = list(map(Generation, contexts, room))
         for place, generated in generate(engine, wanted, tokenizer.stop_ids):
-            rows = pl.concat(rows for rows, _ in self._score(engine, indices[place : place + 1]))
+            own = indices[place : place + 1]
+            rows = pl.concat(r for r, _ in score_rows(self.job, engine, self.requests(own), own))
             rows = rows.with_columns(generated=pl.lit(self._decode(contexts[place], generated)))
             yield rows.with_columns(**matches(pl.lit(prompts[place].continuations[0]))), 1
 
@@ -149,6 +145,18 @@ class Task(Opened):
         if self.job.chat and not before[-1:].isspace():
             return decode(generated)
         return decode([*context, *generated])[len(before) :]
+
+
+def score_rows(
+    job: Job, engine: Engine, requests: Sequence[Request], indices: Indices, fast: bool = False
+) -> Batches:
+    """`indices` gives the row of each request among the job's keys."""
+    lengths = np.array([len(request.continuation) for request in requests], np.int32)
+    with naming_overflow(job.prompts, indices):
+        for done in engine.stream(requests, fast=fast):
+            keys = job.keys[indices[done.indices]]
+            rows = keys.with_columns(logprob=done.logprobs, tokens=lengths[done.indices])
+            yield marked(rows, job, fast), done.tokens
 
 
 def open_jobs(jobs: Sequence[Job], root: Path) -> list[Opened]:

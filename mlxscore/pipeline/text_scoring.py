@@ -1,7 +1,7 @@
 """Scoring whole texts, a few windows at a time. A piece's row is saved once it is complete."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 
 import mlx.core as mx
 import numpy as np
@@ -13,9 +13,8 @@ from mlxscore.engine.divergence import LoneHead, final_states
 from mlxscore.engine.tree import Indices
 from mlxscore.pipeline.ranks import Ranks
 from mlxscore.pipeline.tally import Tally
-from mlxscore.pipeline.tasks import Batches
+from mlxscore.pipeline.tasks import Batches, Work
 from mlxscore.pipeline.text_tasks import TextTask
-from mlxscore.report.progress import progress_bar
 from mlxscore.requests import Prompt, Request, TokenIds
 from mlxscore.scorer.model import naming_overflow
 
@@ -44,13 +43,13 @@ class Engines:
         return self._loaded[name]
 
 
-def score_texts(
+def work_on_texts(
     tasks: Sequence[TextTask],
     unscored: Mapping[str, Sequence[int]],
     ranks: Ranks,
     folder: runs.RunFolder | None,
     fast: bool,
-) -> None:
+) -> Iterator[Work]:
     """Models with the first one's tokens are scored beside it, and the rest one by one."""
     waiting = [task for task in tasks if unscored[task.job.name]]
     compared = [t for t in waiting if t is not tasks[0] and t.tokens_key == tasks[0].tokens_key]
@@ -65,14 +64,7 @@ def score_texts(
             tallies.append(Tally(task, pieces[rank_of == ranks.rank], fast))
         run = _beside_baseline if len(group) > 1 else _alone
         title = ", ".join(task.job.name for task in group)
-        with (
-            folder.saving("scores") if folder else nullcontext() as save,
-            progress_bar(title, work, "tokens", shown=ranks.rank == 0) as advance,
-        ):
-            for rows, done in ranks.collect(run(Engines(folder), *tallies)):
-                if save and rows.height:
-                    save(rows)
-                advance(done)
+        yield Work(title, work, "tokens", "scores", run(Engines(folder), *tallies))
 
 
 def _alone(engines: Engines, tally: Tally) -> Batches:

@@ -7,20 +7,24 @@ import jinja2
 
 from mlxscore.report import formats, precision
 from mlxscore.report.provenance import without_folders
+from mlxscore.report.terminal import Stack
 
-FORMATS = (
-    formats.count,
-    formats.interval,
-    formats.number,
-    formats.percent,
-    formats.points,
-    formats.signed,
-)
+FORMATS = {
+    name: getattr(formats, name)
+    for name in ("count", "interval", "number", "percent", "points", "signed")
+}
 
 
 def render(template: str, manifest: Mapping[str, Any], **values: object) -> str:
     mixed = precision.summary(manifest.get("mixed", {}))
     return fill(template, manifest=without_folders(manifest), mixed=mixed, **values)
+
+
+def render_summary(
+    title: str, answer: str, summary: Stack, figures: Mapping[str, str], manifest: Mapping[str, Any]
+) -> str:
+    values = {"title": title, "answer": answer, "summary": summary, "figures": figures}
+    return render("report/templates/summary.html", manifest, **values)
 
 
 def fill(template: str, **values: object) -> str:
@@ -32,7 +36,6 @@ def fill(template: str, **values: object) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    by_name = {form.__name__: form for form in FORMATS}
-    environment.filters.update(by_name)
-    environment.globals.update(by_name)
+    environment.filters.update(FORMATS)
+    environment.globals.update(FORMATS)
     return environment.get_template(template).render(**values)

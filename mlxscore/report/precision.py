@@ -26,5 +26,5 @@ def summary(mixed: Mapping[str, Mapping[str, Any]]) -> list[terminal.Block]:
         if job["fast"]
     ]
     if rows:
-        return [terminal.table("Mixed precision", HEADERS, rows), LEGEND]
+        return [terminal.Table("Mixed precision", HEADERS, rows), LEGEND]
     return ["The dtype is `mixed`, but every score was computed in float32."] if mixed else []

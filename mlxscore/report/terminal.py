@@ -1,7 +1,7 @@
 """A summary's tables and paragraphs. In a terminal they fit 80 columns, and text stays text."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
@@ -34,7 +34,7 @@ class Table:
     title: str
     headers: list[str]
     rows: list[list[str]]  # one with a single cell is a heading for those below it
-    labels: int  # so many columns are left-aligned, and the first to fold when space is short
+    labels: int = 1  # so many columns are left-aligned, and the first to fold when space is short
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         """Rich has no cell that spans columns, so each section is a grid of the same widths."""
@@ -62,12 +62,6 @@ class Table:
         yield "─" * (sum(widths) + 2 * (len(widths) - 1))
         for row in self.rows:
             yield line(row) if len(row) == len(self.headers) else text(row[0], "italic")
-
-
-def table(
-    title: str, headers: Sequence[str], rows: Iterable[Sequence[str]], labels: int = 1
-) -> Table:
-    return Table(title, list(headers), [list(row) for row in rows], labels)
 
 
 Block = Table | Text | str

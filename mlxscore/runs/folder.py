@@ -91,15 +91,10 @@ class RunFolder:
         for table in scored:
             self._set_damaged_aside(table)
 
-    def record(self, job: str, **facts: object) -> None:
-        """Add to a job's entry in the manifest."""
+    def record(self, job: str, section: str = "jobs", **facts: object) -> None:
+        """Add to a job's entry in a section of the manifest."""
         manifest = read_manifest(self.path)
-        manifest["jobs"][job] |= facts
-        write_json(self.path / MANIFEST, manifest)
-
-    def record_mixed(self, job: str, facts: Mapping[str, object]) -> None:
-        manifest = read_manifest(self.path)
-        manifest["mixed"] = manifest.get("mixed", {}) | {job: facts}
+        manifest.setdefault(section, {}).setdefault(job, {}).update(facts)
         write_json(self.path / MANIFEST, manifest)
 
     def finished(self, table: str) -> list[pl.DataFrame]:

@@ -1,6 +1,7 @@
 """`manifest.json`: what a run is, so that no folder ever mixes two."""
 
 import platform
+from collections.abc import Iterable, Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from pydantic import BaseModel, JsonValue
 
 from mlxscore.errors import MlxscoreError
+from mlxscore.plans import Design
 from mlxscore.runs.registration import LockShape
 from mlxscore.storage import file_digest, read_versioned
 
@@ -62,9 +64,15 @@ class _Format2(_Format1):
     mixed: dict[str, _Mixed] = {}  # by job, and only in a mixed run
 
 
-def new_manifest(**fields: object) -> Manifest:
+def new_manifest(
+    design: Design, inputs: Mapping[str, str], notes: Iterable[str], device: str, **more: object
+) -> Manifest:
+    """Of a run that is unregistered and has no jobs, unless `more` says otherwise."""
+    stated = {"study": design.study, "design": design.model_dump(mode="json"), "inputs": inputs}
+    plain: Manifest = {"registration": None, "lock": None, "exploratory": False, "jobs": {}}
     versions = {"python": platform.python_version()} | {name: version(name) for name in PACKAGES}
-    return {"format": FORMAT, **fields, "versions": versions}
+    rest = {"notes": list(notes), "device": device, "versions": versions}
+    return {"format": FORMAT, **stated, **plain, **rest, **more}
 
 
 def read_manifest(folder: Path) -> Manifest:

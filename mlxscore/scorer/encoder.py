@@ -63,14 +63,6 @@ class Encoder:
         tokenizer, limits = self.tokenizer, (self.context_length, self.vocabulary_rows)
         return tokenizer.digest, tokenizer.chat_template, tokenizer.opening_ids, limits
 
-    def shown(self, prompt: Prompt, encoding: Encoding) -> str:
-        """The exact text of the context that the model gets, chat markup and BOS included."""
-        return tokens.as_text(self.tokenizer, prompt, encoding)[0]
-
-    def shown_continuations(self, prompt: Prompt, encoding: Encoding) -> tuple[str, ...]:
-        """The exact texts that are scored after `shown`."""
-        return tokens.as_text(self.tokenizer, prompt, encoding)[1]
-
     def encode(
         self,
         prompts: Sequence[Prompt],

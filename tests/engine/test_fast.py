@@ -8,7 +8,7 @@ from mlx.utils import tree_flatten
 
 from mlxscore.checkpoints import load_model, resolve
 from mlxscore.engine import Engine, device
-from mlxscore.engine.cpu.rounding import to_float16_values
+from mlxscore.engine.cpu.pointwise import to_float16_values
 from mlxscore.reference import load_reference, reference_logprobs
 from tests.engine.trees import error_a_token, random_requests
 

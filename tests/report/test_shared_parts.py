@@ -37,7 +37,7 @@ def test_formats():
 def test_a_table_keeps_its_figures_whole_and_its_text_literal_in_80_columns():
     rows = [["[red]x[/] :smile:\x1b[2J", "1.0"], ["long-name/" * 12, "[+0.1234, +0.5678]"]]
     console = Console(width=200, file=io.StringIO())
-    console.print(terminal.stack("[bold]note", terminal.table("[i]", ["[b]", "value"], rows)))
+    console.print(terminal.stack("[bold]note", terminal.Table("[i]", ["[b]", "value"], rows)))
     shown = console.file.getvalue()
     assert max(map(len, shown.splitlines())) <= 80
     assert "\x1b" not in shown
@@ -47,7 +47,7 @@ def test_a_table_keeps_its_figures_whole_and_its_text_literal_in_80_columns():
 
 def test_a_table_too_wide_for_the_terminal_loses_nothing():
     console = Console(width=80, file=io.StringIO())
-    console.print(terminal.table("", ["arm", *"abcde"], [["base", *["[+0.1234, +0.5678]"] * 5]]))
+    console.print(terminal.Table("", ["arm", *"abcde"], [["base", *["[+0.1234, +0.5678]"] * 5]]))
     shown = console.file.getvalue()
     assert (shown.count("base"), shown.count("+0.1234"), shown.count("+0.5678")) == (1, 5, 5)
 

@@ -9,7 +9,7 @@ import pytest
 import mlxscore
 from mlxscore.checkpoints import Checkpoint
 from mlxscore.engine import Engine
-from mlxscore.pipeline import commands, designed
+from mlxscore.pipeline import commands
 from tests.cli.support import assert_same_scores, refuse, succeed
 from tests.runs.support import contents, edit, editing, read, upgrade
 
@@ -125,8 +125,7 @@ def test_a_manifest_with_any_part_spoilt_is_refused(key):
     ("out", "cause"), [("study", "holds other data"), ("quiz.jsonl/run", "is a file")]
 )
 def test_a_wrong_out_is_refused_before_anything_is_read(out, cause, monkeypatch):
-    for module in (commands, designed):
-        monkeypatch.setattr(module, "plan_design", None)
+    monkeypatch.setattr(commands, "plan_design", None)
     for command in (
         SCORE,
         ["likelihood", "-m", "model", "examples.jsonl", "--out"],

@@ -7,6 +7,7 @@ import pytest
 from mlxscore.errors import MlxscoreError
 from mlxscore.requests import Encoding, Message, Prompt
 from mlxscore.scorer.encoder import Encoder, TooLong
+from mlxscore.tokens import as_text
 from tests.tokens.kinds import as_saved
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -76,7 +77,7 @@ def test_what_is_shown_is_what_the_model_gets(encoder, folder, context, encoding
     model, prompt = encoder(SMOL), Prompt("p", context, (" A",))
     [request] = model.encode([prompt], encoding)
     texts = [as_saved(folder(SMOL)).decode(ids, skip_special_tokens=False) for ids in request]
-    assert [model.shown(prompt, encoding), *model.shown_continuations(prompt, encoding)] == texts
+    assert as_text(model.tokenizer, prompt, encoding) == (texts[0], tuple(texts[1:]))
 
 
 def test_a_base_model_that_ships_a_template_expects_no_chat(encoder):

@@ -25,6 +25,8 @@ ZERO, HALF, ONE = float32(0), float32(0.5), float32(1)
 TAIL_SCALE, DENSITY_PEAK = float32(0.2316419), float32(0.39894228)
 TAIL = tuple(map(float32, (1.330274429, -1.821255978, 1.781477937, -0.356563782, 0.319381530)))
 GELU_LINEAR, GELU_CUBIC = float32(2 * np.sqrt(2 / np.pi)), float32(0.044715)
+EXPONENT_BITS, BITS_DROPPED = int32(0x7F800000), float32(2**13)
+SMALLEST_FLOAT16, LARGEST_FLOAT16 = float32(2**-14), float32(65504)  # of the normal ones
 
 
 @compiled
@@ -108,6 +110,19 @@ def gelu_tanh(x: Floats, out: Floats) -> None:
             value = x[row, i]
             doubled = GELU_LINEAR * value * (ONE + GELU_CUBIC * value * value)
             out[row, i] = value / (ONE + exp(-doubled))
+
+
+@compiled
+def to_float16_values(x: Floats, out: Floats) -> None:
+    """Each number rounded to the nearest float16, or NaN where that would overflow."""
+    for row in range(len(x)):
+        for i in range(x.shape[1]):
+            size = abs(x[row, i])
+            power = int32(float32(size).view(int32) & EXPONENT_BITS).view(float32)
+            # A sum with this has no room for the bits that float16 lacks.
+            rounder = max(power, SMALLEST_FLOAT16) * BITS_DROPPED
+            size = size + rounder - rounder
+            out[row, i] = np.copysign(size, x[row, i]) if size <= LARGEST_FLOAT16 else np.nan
 
 
 @compiled

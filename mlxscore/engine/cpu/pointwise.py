@@ -25,6 +25,7 @@ sigmoid = partial(by_rows, loops.sigmoid)
 silu = partial(by_rows, loops.silu)
 gelu = partial(by_rows, loops.gelu)
 gelu_tanh = partial(by_rows, loops.gelu_tanh)
+to_float16_values = partial(by_rows, loops.to_float16_values)
 
 
 def rms_norm(x: mx.array, weight: mx.array | None, eps: float) -> mx.array:

@@ -9,7 +9,8 @@ from mlxscore.evals.choice.design import Benchmark, Design, Model
 from mlxscore.evals.choice.sets import ItemSet, benchmarks_of
 from mlxscore.evals.choice.wordings import templates_and_conditions
 from mlxscore.items import AnswerFormat, Continuation, Orders
-from mlxscore.plans import Bos, Dtype
+from mlxscore.plans import Dtype
+from mlxscore.requests import Bos
 
 
 def design_from(

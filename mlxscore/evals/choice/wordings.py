@@ -1,6 +1,5 @@
 """From the `--template` arguments to a design's templates and conditions."""
 
-import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -8,7 +7,8 @@ from mlxscore.errors import MlxscoreError
 from mlxscore.evals.arguments import Sources, by_name, listed
 from mlxscore.evals.choice.design import ENGLISH, ONLY_LANGUAGE, Condition, Design, Template
 from mlxscore.evals.choice.sets import ItemSet
-from mlxscore.items import Continuation, read_text
+from mlxscore.items import Continuation
+from mlxscore.items.text import read_text, read_toml
 
 OWN = "default"  # as a FILE: the prompt that the items have without `--template`
 
@@ -91,11 +91,7 @@ def _own(items: ItemSet, continuation: Continuation | None) -> tuple[str, Templa
 
 
 def _read(path: Path) -> Template:
-    text = read_text(path)
-    if path.suffix.lower() != ".toml":
-        # Editors end a file with a newline, which would come between the cue and the answer.
-        return Template(prompt=text.removesuffix("\n"))
-    try:
-        return Template.model_validate(tomllib.loads(text))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise MlxscoreError(f"{path} is not valid TOML: {error}.") from error
+    if path.suffix.lower() == ".toml":
+        return Template.model_validate(read_toml(path))
+    # Editors end a file with a newline, which would come between the cue and the answer.
+    return Template(prompt=read_text(path).removesuffix("\n"))

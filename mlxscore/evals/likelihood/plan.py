@@ -14,8 +14,8 @@ from mlxscore.evals.likelihood.matching import unmatchable
 from mlxscore.evals.likelihood.metrics import BASE
 from mlxscore.items import read_examples
 from mlxscore.items.text import first_few
-from mlxscore.plans import Bos, Dtype, Input, Intervals, Job, Location, ModelSpec, Plan
-from mlxscore.requests import Prompt
+from mlxscore.plans import Dtype, Input, Intervals, Job, Location, ModelSpec, Plan
+from mlxscore.requests import Bos, Prompt
 from mlxscore.storage import json_digest
 
 WRAPPING = 64  # tokens that a matching output may spend on a fence and a line of prose

@@ -11,33 +11,21 @@ from mlxscore.stats.bootstrap import MIN_CLUSTERS
 
 
 def summary(analysis: Analysis) -> terminal.Stack:
-    tables = (terminal.table(*table) for table in _tables(analysis.results))
-    return terminal.stack(*tables, _note(analysis.results))
+    return terminal.stack(*_tables(analysis.results), _note(analysis.results))
 
 
 def html(analysis: Analysis, manifest: Mapping[str, Any]) -> str:
-    results = analysis.results
     figures = {}
     for metric, name in NAMES.items():
-        points = [
-            Point(row["arm"], row["estimate"], row["low"], row["high"])
-            for row in results["differences"]
-            if row["metric"] == metric
-        ]
-        if points:
-            figures[name] = interval_plot(points, f"adapter minus base, {name}", {0: "base"})
-    return page.render(
-        "evals/likelihood/page.html",
-        manifest,
-        answer=_answer(results),
-        tables=_tables(results),
-        note=_note(results),
-        figures=figures,
-    )
+        rows = [row for row in analysis.results["differences"] if row["metric"] == metric]
+        if points := [Point(r["arm"], r["estimate"], r["low"], r["high"]) for r in rows]:
+            plot = interval_plot(points, f"adapter minus base, {name}", {0: "base"})
+            figures[f"{name.capitalize()}, paired by example."] = plot
+    title, answer = "Likelihood of the references", _answer(analysis.results)
+    return page.render_summary(title, answer, summary(analysis), figures, manifest)
 
 
-def _tables(results: Mapping[str, Any]) -> list[tuple[str, list[str], list[list[str]]]]:
-    """A title, headers and rows for each metric."""
+def _tables(results: Mapping[str, Any]) -> list[terminal.Table]:
     differences = {(row["arm"], row["metric"]): cells(row) for row in results["differences"]}
     headers = ["arm", "mean", "95% interval"] + ["minus base", "95% interval"] * bool(differences)
     rows: dict[str, list[list[str]]] = {}
@@ -45,7 +33,7 @@ def _tables(results: Mapping[str, Any]) -> list[tuple[str, list[str], list[list[
         difference = differences.get((row["arm"], row["metric"]), ["", ""] if differences else [])
         line = [row["arm"], *cells(row, difference=False), *difference]
         rows.setdefault(row["metric"], []).append(line)
-    return [(NAMES[metric].capitalize(), headers, lines) for metric, lines in rows.items()]
+    return [terminal.Table(NAMES[name].capitalize(), headers, own) for name, own in rows.items()]
 
 
 def _note(results: Mapping[str, Any]) -> str:
@@ -53,7 +41,7 @@ def _note(results: Mapping[str, Any]) -> str:
     intervals = "Each example weighs the same, and the intervals are clustered by change."
     if results["changes"] < MIN_CLUSTERS:
         intervals = f"An interval needs {MIN_CLUSTERS} changes."
-    return " ".join([size, intervals, *results["warnings"]])
+    return " ".join(["Higher is better.", size, intervals, *results["warnings"]])
 
 
 def _answer(results: Mapping[str, Any]) -> str:

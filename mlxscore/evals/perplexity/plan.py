@@ -15,7 +15,8 @@ from mlxscore import plans
 from mlxscore.errors import MlxscoreError
 from mlxscore.evals.arguments import Source, Sources, by_name, listed
 from mlxscore.items.documents import Document, Piece, Texts, find_texts
-from mlxscore.plans import Bos, Dtype, Input, Job, Location, ModelSpec, Plan, Windowed
+from mlxscore.plans import Dtype, Input, Job, Location, ModelSpec, Plan, Windowed
+from mlxscore.requests import Bos
 
 _SPACES = re.compile(r"\s+")
 

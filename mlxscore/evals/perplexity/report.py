@@ -20,16 +20,11 @@ def summary(analysis: Analysis) -> terminal.Stack:
 
 
 def html(analysis: Analysis, manifest: Mapping[str, Any]) -> str:
-    results = analysis.results
-    points = [Point(r["model"], r["difference"], r["low"], r["high"]) for r in _in_bits(results)]
-    return page.render(
-        "evals/perplexity/page.html",
-        manifest,
-        answer=_answer(results),
-        tables=_tables(results),
-        note=_note(results),
-        figure=points and interval_plot(points, "bits per byte, minus the baseline", {0: "same"}),
-    )
+    results, figures, rows = analysis.results, {}, _in_bits(analysis.results)
+    if points := [Point(row["model"], row["difference"], row["low"], row["high"]) for row in rows]:
+        plot = interval_plot(points, "bits per byte, minus the baseline", {0: "same"})
+        figures["Differences in bits per byte, paired on the same text."] = plot
+    return page.render_summary("Perplexity", _answer(results), summary(analysis), figures, manifest)
 
 
 def _tables(results: Results) -> list[terminal.Table]:
@@ -63,13 +58,13 @@ def _tables(results: Results) -> list[terminal.Table]:
         for r in results["divergence"]
     ]
     tables = [
-        terminal.table(
+        terminal.Table(
             "Perplexity", ["model", "a token", "a word", "bits per byte", "95% interval"], levels
         ),
-        terminal.table(
+        terminal.Table(
             f"Minus {baseline}", ["model", "endpoint", "difference", "95% interval"], differences, 2
         ),
-        terminal.table(
+        terminal.Table(
             f"Divergence from {baseline}, in nats a token",
             ["model", "mean KL", "95% interval", "99%", "99.9%", "same top %"],
             divergence,

@@ -39,8 +39,8 @@ def summary(analysis: Analysis) -> terminal.Stack:
     ]
     headers = ["organization", "runs", *GATE[::-1]]
     blocks = [
-        terminal.table(f"Gate on {NAMES[PRIMARY]}", headers, gates, labels=2),
-        terminal.table("Checks", ["organization", "check", "result"], _checks(results), labels=3),
+        terminal.Table(f"Gate on {NAMES[PRIMARY]}", headers, gates, labels=2),
+        terminal.Table("Checks", ["organization", "check", "result"], _checks(results), labels=3),
     ]
     for metric, role in ROLES.items():
         readings = [row for row in results["h1"] if row["metric"] == metric]
@@ -51,7 +51,7 @@ def summary(analysis: Analysis) -> terminal.Stack:
             headers = ["organization", *_reading_headers(results)]
             rows = [[row["organization"], *_reading(row)] for row in readings]
         if rows:
-            blocks.append(terminal.table(f"H1 on {NAMES[metric]} ({role})", headers, rows))
+            blocks.append(terminal.Table(f"H1 on {NAMES[metric]} ({role})", headers, rows))
     return terminal.stack(*blocks, *_remarks(results), terminal.text(_answer(results), "bold"))
 
 

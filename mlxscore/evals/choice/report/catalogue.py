@@ -15,7 +15,7 @@ def listing() -> terminal.Stack:
         if each.default
     ]
     return terminal.stack(
-        terminal.table("Benchmarks", ["Name", "Scores", "Content and data set"], rows, labels=3),
+        terminal.Table("Benchmarks", ["Name", "Scores", "Content and data set"], rows, labels=3),
         *subsets,
         "Score one with `mlxscore score -m MODEL NAME`, or a local file with `FILE --as NAME`.",
     )

@@ -33,7 +33,7 @@ def table(analysis: Analysis) -> terminal.Table:
             for row in rows.iter_rows(named=True)
         ]
     headers = ["Model", "Accuracy", "Difference", "Gained", "Lost", "Verdict"]
-    return terminal.table(f"Each model against {baseline}", headers, lines)
+    return terminal.Table(f"Each model against {baseline}", headers, lines)
 
 
 def findings(analysis: Analysis) -> list[str]:

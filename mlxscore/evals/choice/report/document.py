@@ -70,4 +70,4 @@ def _groups(analysis: Analysis) -> Iterator[terminal.Table]:
             [group, count(n), *(percent(shares.get((model, group))) for model in models)]
             for group, n in sizes.rows()
         ]
-        yield terminal.table(comparison.where(analysis, place), ["Group", "n", *models], lines)
+        yield terminal.Table(comparison.where(analysis, place), ["Group", "n", *models], lines)

@@ -94,7 +94,7 @@ def _probabilities(rows: pl.DataFrame, own: pl.DataFrame) -> terminal.Table:
                 [label, *(percent(shares[k]) for k in shown), percent(sum(shares) / orders)]
             )
     headers = ["Option", *(f"Order {k}" for k in shown), "Mean" if orders > 1 else "Share"]
-    return terminal.table("Probability among the options, in percent", headers, lines)
+    return terminal.Table("Probability among the options, in percent", headers, lines)
 
 
 def _name(item: Record) -> str:

@@ -34,7 +34,7 @@ def _gaps(results: Record, own: Sequence[Row]) -> terminal.Table:
     endpoints = words.endpoints(results, own[0].benchmark)
     lines = [[row.model, row.condition, *map(row.show, endpoints)] for row in own]
     headers = ["Model", "Conditions", *endpoints.values()]
-    return terminal.table(f"Gaps on {own[0].benchmark}", headers, lines, labels=2)
+    return terminal.Table(f"Gaps on {own[0].benchmark}", headers, lines, labels=2)
 
 
 def blocks(analysis: Analysis) -> list[terminal.Block]:
@@ -54,7 +54,7 @@ def blocks(analysis: Analysis) -> list[terminal.Block]:
 def _accuracies(results: Record, own: Sequence[Row]) -> terminal.Table:
     endpoints = words.endpoints(results, own[0].benchmark)
     checks = {"order_sd": "SD", "stable_share": "Stable"} if "marginalised" in endpoints else {}
-    return terminal.table(
+    return terminal.Table(
         f"{own[0].model} on {own[0].benchmark}",
         ["Condition", "n", *endpoints.values(), *checks.values()],
         [

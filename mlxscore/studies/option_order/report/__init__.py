@@ -56,7 +56,7 @@ def _verdict(results: Record) -> Iterator[terminal.Block]:
             if (each["rule"], each["outcome"]) != ("floor", "holds")
         ]
         for model in dict.fromkeys(each["model"] for each in listed):
-            yield terminal.table(
+            yield terminal.Table(
                 f"Decisions about {model} on {benchmark}",
                 ["Decision", "Identity", "Marginalised", "Outcome"],
                 [_decision(each) for each in listed if each["model"] == model],
