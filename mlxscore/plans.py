@@ -130,5 +130,6 @@ class Kind(NamedTuple):
     changeable: tuple[str, ...] = ()
     trial: Callable[[Any], Design] | None = None  # the design, cut down for `run --trial`
     # For `mixed`: the keys of the rows that decide a close call. In the evidence, the table of the
-    # job in question has only its rows, with the most `error` that each may have (null if exact).
+    # job in question has only its rows, with the most `error` that each may have, and the most
+    # `own_error`, which leaves out what is common to the continuations of its prompt.
     close_calls: Callable[[Any, Evidence], pl.DataFrame] | None = None

@@ -64,4 +64,4 @@ def _scored(planned: Planned, job: Job, scorer: Scorer | None) -> tuple[pl.DataF
     while (wanted := settling.in_doubt(planned.design, job, rows, planned.plan.tables)).size:
         exact, work = rows_of(wanted)
         rows, rescored = runs.in_plan_order(job.keys, [rows, exact]), rescored + work
-    return rows, settling.describe(rows, rescored / total)
+    return rows, settling.describe(job, rows, rescored / total)

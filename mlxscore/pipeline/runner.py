@@ -99,7 +99,7 @@ class Runner:
         while (wanted := settling.in_doubt(planned.design, job, rows, others)).size:
             yield wanted.tolist()
             rows, work = folder.whole(job.table, job.keys), work + task.work(wanted)
-        found = settling.describe(rows, work / task.encoded.distinct_tokens)
+        found = settling.describe(job, rows, work / task.encoded.distinct_tokens)
         folder.record(job.name, "mixed", **found)
 
 

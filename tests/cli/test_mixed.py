@@ -54,13 +54,17 @@ def overflowing(tiny, tmp_path_factory):
 
 @pytest.fixture
 def noisy(monkeypatch):
-    """Float16's errors are made large enough to turn predictions, and one score in 100 NaN."""
+    """Float16's errors are made large enough to turn predictions, and one score in 100 NaN.
+
+    As in real models, most of an error is common to a prompt's continuations.
+    """
     stream = Engine.stream
 
     def error(request):
         rng = np.random.default_rng(zlib.crc32(b"".join(map(bytes, request))))
         size = 0.03 * len(request.continuation) ** 0.5
-        return np.nan if rng.random() < 1 / 100 else rng.normal(0, size)
+        common = np.random.default_rng(zlib.crc32(bytes(request.context))).normal(0, 0.2)
+        return np.nan if rng.random() < 1 / 100 else rng.normal(common, size)
 
     def with_errors(engine, requests, fast):
         for done in stream(engine, requests):
@@ -97,7 +101,8 @@ def test_rows_say_whether_they_are_exact_and_the_summary_what_it_took(
     errors = (mixed.scores["fast_logprob"] - float32.scores["logprob"]).abs()
     assert (mixed.scores["logprob"] - float32.scores["logprob"]).filter(exact).abs().max() < 1e-4
     assert found["largest_error"] == pytest.approx(errors.filter(exact).max(), abs=1e-4)
-    assert 1e-3 < errors.max() < found["margin"]
+    signed = (mixed.scores["fast_logprob"] - float32.scores["logprob"]).to_numpy()
+    assert 1e-3 < np.ptp(signed.reshape(-1, 4), axis=1).max() < found["margin"]
     assert 0 < exact.mean() <= found["rescored_share"] < 0.6
     for text in (output, (tmp_path / "report.html").read_text()):
         assert f"{found['largest_error']:.4f}" in text
@@ -113,6 +118,10 @@ def test_predictions_that_float16_turns_are_turned_back(tiny, items, noisy, tmp_
     assert measured(mixed)["overflowed"] > 0
     assert mixed.scores["logprob"].is_finite().all()
     assert not mixed.scores["exact"].all()
+    by_prompt = mixed.scores.group_by("item_id", "order").agg(pl.col("exact").n_unique())
+    assert by_prompt["exact"].max() == 1
+    if not options:
+        assert measured(mixed)["margin"] < measured(mixed)["largest_error"]
 
 
 def test_no_error_within_the_bounds_turns_what_is_not_called_close(float32):
@@ -122,24 +131,27 @@ def test_no_error_within_the_bounds_turns_what_is_not_called_close(float32):
     rng, scores = np.random.default_rng(0), float32.scores
     for bound in (0.02, 0.05, 0.1):
         off = pl.Series(bound * rng.choice([-1, 1], scores.height))  # the worst that is allowed
-        rows = scores.with_columns(pl.col("logprob") + off, error=bound, true="logprob")
+        off += pl.Series(rng.uniform(-1, 1, scores.height // 4).repeat(4))  # common to a prompt
+        rows = scores.with_columns(
+            pl.col("logprob") + off, error=bound + 1, own_error=bound, true="logprob"
+        )
         for _ in range(2):  # PriDe's prior moves once its sample is exact
             close = KIND.close_calls(design, Evidence(tables | {"scores": rows}, False))
             exact = pl.int_range(rows.height).is_in(runs.places(rows[:, :8], [close]).implode())
             rows = rows.with_columns(
+                pl.col("error", "own_error") * ~exact,
                 logprob=pl.when(exact).then("true").otherwise("logprob"),
-                error=pl.when(~exact).then("error"),
             )
         found, true = (
             predict(design, Evidence(tables | {"scores": each}, False)) for each in (rows, scores)
         )
-        assert rows["error"].count() > 0
+        assert rows["error"].max() > 0
         assert found.by_order["option"].equals(true.by_order["option"])
         a, b = (each.answers.sort("item", "endpoint")["option"] for each in (found, true))
         assert a.equals(b)
 
 
-@pytest.mark.parametrize("calls", [1, 4])  # after the fast pass, and after rounds of rescoring
+@pytest.mark.parametrize("calls", [1, 3])  # after the fast pass, and after rounds of rescoring
 def test_an_interrupted_run_is_not_finished_until_its_close_calls_are_settled(
     tiny, items, float32, noisy, tmp_path, monkeypatch, calls
 ):

@@ -10,12 +10,16 @@ from mlxscore.plans import Evidence
 
 
 def close_calls(design: Design, evidence: Evidence, seed: int = 42) -> pl.DataFrame:
-    """The keys of the rows behind each prediction that their `error` could turn."""
+    """The keys of the rows behind each prediction that their errors could turn."""
     predicted, keys = predict(design, evidence, seed), list(SCORE_KEYS)
-    errors = evidence.tables["scores"].select(*keys, pl.col("error").fill_null(0))
+    errors = evidence.tables["scores"].select(*keys, "error", "own_error")
     rows = predicted.readable.join(errors, on=keys)
+    # What a prompt's errors have in common cancels, unless each score is divided by its own length.
+    lengths_differ = pl.col("tokens").n_unique().over("item", "order") > 1
+    is_divided = (pl.col("continuation") == "text") | (pl.col("averages") & lengths_differ)
+    error = pl.when(is_divided).then("error").otherwise("own_error")
     low, high = (
-        rows.with_columns(pl.col("logprob") + sign * pl.col("error")).with_columns(score=SCORE)
+        rows.with_columns(pl.col("logprob") + sign * error).with_columns(score=SCORE)
         for sign in (-1, 1)
     )
 
