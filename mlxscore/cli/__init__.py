@@ -9,6 +9,8 @@ from mlxscore.cli import checkpoints, first_steps, results, scoring, studies
 from mlxscore.cli.common import refuse_repeats
 from mlxscore.errors import MlxscoreError
 
+HELP = {"-h", "--help"}
+
 
 class Commands(click.Group):
     """Shows what a user can mend as one message, without a traceback."""
@@ -32,7 +34,9 @@ class Commands(click.Group):
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         name, command, rest = super().resolve_command(ctx, args)
         if command:
-            lenient = click.Context(command, resilient_parsing=True, ignore_unknown_options=True)
+            lenient = click.Context(
+                command, ctx, resilient_parsing=True, ignore_unknown_options=True
+            )
             *_, given = command.make_parser(lenient).parse_args(list(rest))
             single = (p for p in given if isinstance(p, click.Option) and not p.multiple)
             refuse_repeats(p.opts[-1] for p in single if p.secondary_opts or not p.is_flag)
@@ -57,7 +61,7 @@ class Notes(logging.Handler):
         *studies.COMMANDS,
         first_steps.doctor,
     ],
-    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+    context_settings={"help_option_names": sorted(HELP), "show_default": True},
 )
 @click.version_option(package_name="mlxscore")
 def main() -> None:

@@ -35,6 +35,7 @@ PROBE = [
     (STEM[:14], [*STEM[14:], 11, 30, 43, 19, 25, 37, 23, 42, 34, 32]),
 ]
 PROBE_LIMITS = Limits(tokens=22, row_length=11)
+FULL_LAYERS = 3
 KEY_CACHES = {ConcatenateKVCache, RotatingKVCache}
 TOLERANCE = 1e-3  # a token; a wrong mask or position is off by about 1
 
@@ -104,9 +105,24 @@ class Probe:
                 module.set_long(False)
         for table in embeddings_of(model):
             intercept(table, lambda look_up, ids: look_up(ids).astype(mx.float32))
+        for mlp in _repeated_mlps(model):
+            intercept(mlp, lambda _, x: mx.zeros_like(x))
         steps, readings = zip(*Pass(route, model, self._paths).readings(), strict=True)
         order = np.argsort(np.concatenate([step.reads.requests for step in steps]), kind="stable")
         return np.concatenate([each.logprobs for each in readings])[order]
+
+
+def _repeated_mlps(model: nn.Module) -> list[nn.Module]:
+    """The plain ones between the first layers and the last, which the probe does without.
+
+    They hold most of the weights and mix no tokens, so they would show nothing new.
+    """
+    mlps = [layer.get("mlp") for layer in layers_of(model)]
+    return [
+        mlp
+        for mlp in mlps[FULL_LAYERS:-1]
+        if type(mlp) is type(mlps[-1]) and set(mlp or ()) == {"gate_proj", "up_proj", "down_proj"}
+    ]
 
 
 def _look_at(model: nn.Module) -> tuple[int, Attention]:

@@ -1,10 +1,9 @@
 """The token tree: every distinct prefix of a set of requests, once, in depth-first order."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,24 +57,27 @@ class Paths:
     """
 
     def __init__(self, requests: Sequence[Request]) -> None:
-        by_input = defaultdict(list)
+        inputs, starts, last = [], [], None
         for index, (context, continuation) in enumerate(requests):
-            by_input[context.tobytes() + continuation[:-1].tobytes()].append(index)
-        inputs = sorted(by_input)
+            # A prompt's letters have one input, so most requests need no key of their own.
+            if context is not last or len(continuation) > 1:
+                inputs.append(context.tobytes() + continuation[:-1].tobytes())
+                starts.append(index)
+            last = context if len(continuation) == 1 else None
+        order = sorted(range(len(inputs)), key=inputs.__getitem__)
+        counts = np.diff([*starts, len(requests)])[order]
 
-        self.requests = requests
-        self._order = np.fromiter(chain.from_iterable(by_input[key] for key in inputs), np.intp)
-        ends, lengths, shared = [], [], []
-        previous, end = np.empty(0, np.int32), 0
-        for key, following in zip(inputs, [*inputs[1:], b""], strict=False):
-            end += len(by_input[key])
+        leaves, lengths, shared, previous = [], [], [], np.empty(0, np.int32)
+        for place, (key, following) in enumerate(pairwise([*(inputs[i] for i in order), b""])):
             if not following.startswith(key):
                 tokens = np.frombuffer(key, np.int32)
-                ends.append(end)
+                leaves.append(place)
                 lengths.append(len(tokens))
                 shared.append(_common_length(tokens, previous))
                 previous = tokens
-        self._bounds = np.array([0, *ends], np.intp)  # of each path's requests in `_order`
+        self.requests = requests
+        self._order = _ranges(np.array(starts, np.intp)[order], counts)
+        self._bounds = np.append(0, counts.cumsum()[leaves])  # of each path's requests in `_order`
         self.lengths = np.array(lengths, np.intp)
         self.shared = np.array(shared, np.intp)  # how many tokens the previous path has too
 
@@ -99,14 +101,17 @@ class Paths:
 
     @cached_property
     def reads(self) -> PathReads:
-        requests = [self.requests[index] for index in self._order]
-        contexts = np.array([len(request.context) for request in requests])
-        counts = np.array([len(request.continuation) for request in requests])
+        contexts, counts = np.empty((2, len(self._order)), np.intp)
+        targets = bytearray()  # joining millions of arrays at once would take far more
+        for place, index in enumerate(self._order):
+            context, continuation = self.requests[index]
+            contexts[place], counts[place] = len(context), len(continuation)
+            targets += continuation.tobytes()
         paths = np.repeat(np.arange(len(self)), np.diff(self._bounds))
         return PathReads(
             np.repeat(paths, counts),
             _ranges(contexts - 1, counts),
-            np.concatenate([request.continuation for request in requests]),
+            np.frombuffer(targets, np.int32),
             np.repeat(self._order, counts),
         )
 
