@@ -92,9 +92,9 @@ def _explain(error: BaseException, repo: str, kind: str, revision: str | None) -
             )
         case errors.HfHubHTTPError():
             return (
-                f"The Hugging Face Hub answered HTTP {error.response.status_code} for {repo}. "
-                "Check the name and your access (`hf auth login`), try later, "
-                "or pass a local folder."
+                f"{repo} is not a local path, and the Hugging Face Hub answered HTTP "
+                f"{error.response.status_code} for it. Check the name and your access "
+                "(`hf auth login`), try later, or pass a local folder."
             )
         case errors.OfflineModeIsEnabled():
             return (

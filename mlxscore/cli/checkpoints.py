@@ -31,7 +31,7 @@ def convert(source: str, dest: Path, **options: Any) -> None:
         models = shlex.join(["-m", f"original={source}", "-m", f"{options['bits']}-bit={dest}"])
         out = shlex.quote(f"{dest.absolute().name}-cost")
         click.echo("To measure what that cost:")
-        click.echo(f"  mlxscore perplexity {models} wikitext --out {out}")
+        click.echo(f"  mlxscore perplexity {models} wikitext --limit 10 --out {out}")
 
 
 @click.command()

@@ -34,7 +34,7 @@ def demo(out: Path | None, model: str, study: bool) -> None:
 @click.command()
 @model_option
 def doctor(model: str) -> None:
-    """Check and time this device, in a block to paste into a bug report.
+    """Check and time this device, for pasting into a bug report.
 
     \b
     Example:

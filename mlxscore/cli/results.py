@@ -12,7 +12,7 @@ from mlxscore.cli import common
 @click.argument("folders", nargs=-1, required=True, callback=common.named, metavar="[NAME=]RUN...")
 @click.option("--out", type=common.FOLDER, required=True, metavar="DIR")
 def compare(folders: list[str], out: Path) -> None:
-    """Compare the models of several runs, on the items that they share.
+    """Compare the models of several runs on their shared items.
 
     \b
     Example:
@@ -28,7 +28,7 @@ def compare(folders: list[str], out: Path) -> None:
 @click.option("--unstable", is_flag=True, help="Items whose answer changes with the order.")
 @click.option("--changed", is_flag=True, help="Items that one model gets right and another wrong.")
 def show(folder: Path, ids: tuple[str, ...], **only: bool) -> None:
-    """List a run's items, or give some with their prompt and probabilities.
+    """List a run's items, or show their prompts and probabilities.
 
     \b
     Example:

@@ -70,9 +70,7 @@ from mlxscore.cli import common
     type=click.Choice(["turns", "text"]),
     help="In a chat: earlier turns (for named benchmarks), or text in one turn (for files).",
 )
-@click.option(
-    "--limit", type=click.IntRange(1), metavar="N", help="A seeded sample of N sound pairs."
-)
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="A seeded sample of N items.")
 @click.option("--audit", is_flag=True, help="Drop a named benchmark's faulty items too.")
 @common.exclude_option
 @click.option("--by", multiple=True, metavar="FIELD", help="Group by this column of the items.")
@@ -173,6 +171,7 @@ def perplexity(models: list[Any], texts: str, out: Path | None, **options: Any) 
     """Measure perplexity, and divergence from the first model.
 
     TEXTS is a text file, a folder of them, a table with a `text` column, or `wikitext`.
+    --bos says whether each later window of a document starts with BOS too.
 
     \b
     Example:

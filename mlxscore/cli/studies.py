@@ -25,7 +25,7 @@ def init(study: str, folder: Path) -> None:
 @click.command()
 @click.argument("design", type=common.FILE)
 def register(design: Path) -> None:
-    """Freeze a design, its items and its prompts before any scoring.
+    """Freeze a design with its items, prompts and weights.
 
     \b
     Example:

@@ -36,7 +36,8 @@ class Earlier:
     def unscored(self) -> dict[str, list[int]]:
         """The requests left to score, for each job whose model has to be opened.
 
-        One that the command names is always opened, to see that it has not changed.
+        One that the command names is always opened, to see that it has not changed. So is each
+        one on texts, since all share their windows.
         """
         saved: dict[str, Indices] = {}
         for table, keys in self.planned.keys.items():
@@ -48,7 +49,8 @@ class Earlier:
             job.name: np.setdiff1d(np.arange(job.keys.height), saved[job.name]).tolist()
             for job in self.planned.plan.jobs
         }
-        needed = self.named | set(self.unsettled())
+        on_texts = {job.name for job in self.planned.plan.jobs if job.windowed}
+        needed = self.named | set(self.unsettled()) | on_texts
         return {
             name: requests
             for name, requests in left.items()

@@ -13,6 +13,16 @@ FORMATS = {
     name: getattr(formats, name)
     for name in ("count", "interval", "number", "percent", "points", "signed")
 }
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("mlxscore", "."),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+_TEMPLATES.filters.update(FORMATS)
+_TEMPLATES.globals.update(FORMATS)
 
 
 def render(template: str, manifest: Mapping[str, Any], **values: object) -> str:
@@ -28,14 +38,4 @@ def render_summary(
 
 
 def fill(template: str, **values: object) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("mlxscore", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters.update(FORMATS)
-    environment.globals.update(FORMATS)
-    return environment.get_template(template).render(**values)
+    return _TEMPLATES.get_template(template).render(**values)

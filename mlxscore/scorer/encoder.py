@@ -77,6 +77,11 @@ class Encoder:
         return requests
 
     def check_prompts(self, prompts: Sequence[Prompt], encoding: Encoding) -> None:
+        if encoding.chat and not self.tokenizer.chat_template:
+            raise MlxscoreError(
+                f"{self.name} has no chat template. Score it without chat: `--chat-for NAME` is "
+                "for one model alone. A model's folder may hold one as chat_template.jinja."
+            )
         for prompt in prompts:
             if prompt.token_ids:
                 self.require_ids(prompt.token_ids, prompt.name)

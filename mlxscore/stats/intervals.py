@@ -23,11 +23,13 @@ def wilson_interval(share: float, n: float) -> tuple[float, float]:
 
 
 def share_interval(values: Floats, clusters: ArrayLike, weights: Floats | None = None) -> Interval:
-    """Wilson's, at the effective size."""
-    size = effective_size(values, clusters, weights)
-    return (
-        wilson_interval(float(np.average(values, weights=weights)), size) if size else (None, None)
-    )
+    """Wilson's, at the effective size. Values between 0 and 1 vary less, so count as more."""
+    if not (size := effective_size(values, clusters, weights)):
+        return None, None
+    share = float(np.average(values, weights=weights))
+    at_most, lacking = share * (1 - share), np.average(values * (1 - values), weights=weights)
+    added = PRIOR_EVENTS / size  # or values that happen to be alike would seem certain
+    return wilson_interval(share, float(size * (at_most + added) / (at_most - lacking + added)))
 
 
 def difference_interval(values: Floats, clusters: ArrayLike) -> Interval:

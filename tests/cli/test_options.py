@@ -1,10 +1,14 @@
 import json
+import os
+import shutil
 import subprocess
 import sys
 
 import click
 import polars as pl
 import pytest
+import torch
+from safetensors.torch import load_file
 from scipy.stats import binomtest
 
 import mlxscore
@@ -62,6 +66,8 @@ def test_items_are_grouped_by_subject_or_any_column_and_stored_with_their_text(t
     assert by_level.filter(endpoint="identity")["n"].to_list() == [10, 10, 10, 30]
     renamed = mlxscore.score(tiny(), items, columns={"subject": "Level"}, by="Level")
     assert renamed.tables["groups"].equals(by_level)
+    empty = refuse("score", "-m", tiny(), items, "--by", "passage", "--dry-run")
+    assert "no 'passage' to group by. They have level, subject, question" in empty
     assert "no 'grade' to group by" in refuse(
         "score", "-m", tiny(), items, "--by", "grade", "--dry-run"
     )
@@ -76,3 +82,16 @@ def test_loading_and_evaluating_import_no_study(tiny, tmp_path):
         "print([name for name in sys.modules if name.startswith('mlxscore.studies')])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True) == "[]\n"
+
+
+@pytest.mark.parametrize("pickled", [False, True])
+def test_the_program_imports_torch_only_for_a_pickled_model(tiny, tmp_path, pickled):
+    model = shutil.copytree(tiny(), tmp_path / "model")
+    if pickled:
+        torch.save(load_file(model / "model.safetensors"), model / "pytorch_model.bin")
+        (model / "model.safetensors").unlink()
+    command = [sys.executable, "-X", "importtime", "-m", "mlxscore", "convert", model, "out"]
+    cache = os.environ | {"HF_ASSETS_CACHE": str(tmp_path)}
+    done = subprocess.run(command, cwd=tmp_path, env=cache, capture_output=True, text=True)
+    assert (tmp_path / "out/model.safetensors").exists(), done.stderr[-1000:]
+    assert ("torch._C\n" in done.stderr) == pickled

@@ -198,7 +198,7 @@ def test_it_resumes_and_grows_with_one_model_in_memory_at_a_time(
         mlxscore.perplexity(two, texts[0], tmp_path / "run", window=24)
     assert "Repeat the `mlxscore perplexity`" in refuse("analyze", tmp_path / "run")
     added[:] = [None] * 9
-    found = mlxscore.perplexity(models, texts[0], tmp_path / "run", window=24).scores
+    found = mlxscore.perplexity({"c": models["c"]}, texts[0], tmp_path / "run", window=24).scores
 
     assert added.count("b") < added.count("c")
     assert len(loads) > 6

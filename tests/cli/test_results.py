@@ -81,8 +81,9 @@ def test_show_gives_the_prompt_and_each_orders_probabilities(runs):
     lines = [f"{letter}. {text}" for letter, text in zip("ABCD", item["choices"], strict=True)]
     assert "\n".join([f"Question: {item['question']}", *lines, "Answer:"]) in shown
     scores = pl.read_parquet(runs / "both/scores.parquet").filter(model="b", item_id="q5")
-    shares = softmax(scores.sort("order", "option")["logprob"].to_numpy().reshape(4, 4), axis=1)
-    figures = " ".join(f"{100 * p:.1f}" for p in (*shares[:, 1], shares[:, 1].mean()))
+    logprobs = scores.sort("order", "option")["logprob"].to_numpy().reshape(4, 4)
+    shares = softmax([*logprobs, logprobs.mean(axis=0)], axis=1)
+    figures = " ".join(f"{100 * p:.1f}" for p in shares[:, 1])
     assert f"{item['choices'][1]} (right) {figures}" in " ".join(shown.split())
     assert "no scored item q99" in refuse("show", runs / "both", "q99")
 

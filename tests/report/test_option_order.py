@@ -54,7 +54,7 @@ def test_score_shows_both_endpoints_the_gap_and_accuracy_without_falsified_items
     text = printed(analysed(scores, design_of(MOVED, roles=False), False, items=items))
     assert "en 600 66.7 [62.8, 70.3] 58.3 [54.3, 62.2] 3.6 91.7" in text
     assert "gap en - pl 600 +16.7" in text
-    assert "falsifies: 100. Without them (identity / marginalised): en 60.0 / 50.0" in text
+    assert "orders: 100. Without them (identity / marginalised): en 60.0 / 50.0" in text
     assert "Outcome" not in text
 
 

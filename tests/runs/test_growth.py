@@ -108,6 +108,13 @@ def test_a_trainers_folder_can_be_scored_at_each_step_under_a_new_name(scored):
     assert list(read("score/manifest.json")["jobs"]) == ["model", "step-200"]
 
 
+def test_a_model_that_loses_its_name_in_a_command_is_not_scored_again(scored):
+    mlxscore.score({"base": "model"}, "quiz.jsonl", "run", limit=1)
+    grown = mlxscore.score(["model", "second"], "quiz.jsonl", "run", limit=1)
+    assert grown.scores["model"].unique(maintain_order=True).to_list() == ["base", "second"]
+    assert scored == [16, 16]
+
+
 def test_a_model_keeps_its_name_when_a_namesake_joins_it(scored):
     for folder, source in (("a", "model"), ("b", "second")):
         shutil.copytree(source, f"{folder}/final")

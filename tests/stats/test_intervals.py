@@ -58,6 +58,17 @@ def test_cells_and_paired_differences_cover_the_truth(n, accuracy, per_passage):
         assert (high - low).mean() < 4.4 * ((low + high) / 2).std() + 4 / clusters[-1]
 
 
+@pytest.mark.parametrize("n", [24, 100, 600])
+@pytest.mark.parametrize("shape", [(0.3, 0.4), (0.1, 1.5), (4, 4)])
+def test_a_mean_of_shares_is_covered_by_an_interval_that_follows_their_spread(n, shape):
+    draws = np.random.default_rng(0).beta(*shape, (1000, n))
+    low, high = np.array([share_interval(each, np.arange(n)) for each in draws]).T
+    truth = shape[0] / sum(shape)
+    assert np.mean((low <= truth) & (truth <= high)) >= 0.93
+    if n == 600:
+        assert np.mean(high - low) == pytest.approx(2 * 1.96 * draws.std() / n**0.5, rel=0.1)
+
+
 def test_a_drawn_cluster_brings_all_of_its_rows():
     sums = cluster_sums([[1, 10], [1, 0], [1, 10], [1, 0]], ["b", "a", "b", "a"])
     assert sums.tolist() == [[2, 0], [2, 20]]

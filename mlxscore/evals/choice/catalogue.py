@@ -1,6 +1,7 @@
 """The named benchmarks. Each is a file in `data/benchmarks`, of which nothing is executed."""
 
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 from pydantic import Field
@@ -47,9 +48,28 @@ class Named(NamedTuple):
     def definition(self) -> Definition:
         return catalogue()[self.name]
 
-    def on_hub(self, path: str) -> str:
-        subset = self.definition.aliases.get(self.subset or "", self.subset or "")
-        return f"hf://datasets/{self.definition.repository}/{path.replace('{subset}', subset)}"
+    def on_hub(self) -> tuple[str, str | None]:
+        """Where its items and its shots are."""
+        root, shots = f"hf://datasets/{self.definition.repository}", self.definition.shots_from
+        return (
+            f"{root}/{self._path(self.definition.items)}",
+            shots and f"{root}/{self._path(shots)}",
+        )
+
+    def in_copy(self, source: str) -> tuple[str, str | None]:
+        """As `on_hub`, if `source` is a copy of its data set, or of the file or folder in that."""
+        published, given = Path(self._path(self.definition.items)), Path(source)
+        if (given / published).is_file():  # the data set may hold other benchmarks too
+            source = str(given := given / published)
+        folder = given.parent if given.name == published.name else given
+        shots = folder / Path(self.definition.shots_from or "").name
+        return source, str(shots) if shots.is_file() and (
+            folder / published.name
+        ).is_file() else None
+
+    def _path(self, path: str) -> str:
+        subset = self.subset or ""
+        return path.replace("{subset}", self.definition.aliases.get(subset, subset))
 
 
 @cache

@@ -21,14 +21,11 @@ def with_groups(items: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
     """The items with their `group`: null where there is nothing to group by."""
     own = {name.removeprefix(OTHER): name for name in items.columns if name.startswith(OTHER)}
     known = own | {name: name for name in ("subject", "passage", "question", "options")}
-    known = {
-        column_name(name): found
-        for name, found in known.items()
-        if not items[found].dtype.is_nested()
-    }
-    if unknown := [name for name in by if column_name(name) not in known]:
+    known = {column_name(k): v for k, v in known.items() if not items[v].dtype.is_nested()}
+    filled = [name for name in known if (items[known[name]].cast(pl.String) != "").any()]
+    if unknown := [name for name in by if column_name(name) not in filled]:
         raise MlxscoreError(
-            f"The items have no {unknown[0]!r} to group by. They have {', '.join(known)}."
+            f"The items have no {unknown[0]!r} to group by. They have {', '.join(filled)}."
         )
     parts = [
         pl.col(known[column_name(name)]).cast(pl.String).replace("", None)

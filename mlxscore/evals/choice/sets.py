@@ -1,6 +1,7 @@
 """What each ITEMS argument stands for, and which of them make one benchmark."""
 
 import logging
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -66,8 +67,7 @@ def _read(items: Sources) -> Iterator[ItemSet]:
     )
     for called, (name, source, like) in zip(names, entries, strict=True):
         if like:
-            paths = like.definition.items, like.definition.shots_from
-            hub, shots = like.on_hub(paths[0]), paths[1] and like.on_hub(paths[1])
+            hub, shots = like.on_hub()
             yield ItemSet(called, hub, name is not None, like, shots)
         else:
             yield ItemSet(called, source, name is not None)
@@ -83,6 +83,11 @@ def _published(source: str) -> Named | None:
             like.name,
         )
         return None
+    if not like and re.fullmatch(r"[\w:-]{1,40}", source) and not Path(source).exists():
+        raise MlxscoreError(
+            f"There is no file, folder or benchmark {source}. `mlxscore benchmarks` lists the "
+            "benchmarks, `perplexity` scores plain text, and `lm-eval` runs any other task."
+        )
     return like
 
 
@@ -113,7 +118,10 @@ def _with_likes(sets: list[ItemSet], given: Sequence[tuple[str | None, str]]) ->
         like = likes.get(each.name)
         is_alone = like and taken[like.name] == 1 and not each.is_named
         name = like.name if like and is_alone else each.name
-        renamed.append(replace(each, name=name, like=like or each.like))
+        if like:
+            source, shots = like.in_copy(each.source)
+            each = ItemSet(name, source, each.is_named, like, shots)
+        renamed.append(each)
     return renamed
 
 

@@ -14,6 +14,7 @@ from pydantic import Field, PositiveInt
 from mlxscore import plans
 from mlxscore.errors import MlxscoreError
 from mlxscore.evals.arguments import Source, Sources, by_name, listed
+from mlxscore.evals.growth import merged_by_path
 from mlxscore.items.documents import Document, Piece, Texts, find_texts
 from mlxscore.plans import Dtype, Input, Job, Location, ModelSpec, Plan, Windowed
 from mlxscore.requests import Bos
@@ -57,8 +58,8 @@ def design_from(
 
 
 def grow(stored: Design, asked: Design) -> Design:
-    """A command may add models. It names the earlier ones too, since all share their windows."""
-    return asked
+    models = merged_by_path(stored.models, asked.models, lambda model: model.path)
+    return asked.model_copy(update={"models": models})
 
 
 def plan(design: Design, root: Path) -> Plan:

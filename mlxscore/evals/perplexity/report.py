@@ -59,14 +59,14 @@ def _tables(results: Results) -> list[terminal.Table]:
     ]
     tables = [
         terminal.Table(
-            "Perplexity", ["model", "a token", "a word", "bits per byte", "95% interval"], levels
+            "Perplexity", ["model", "by token", "by word", "bits per byte", "95% interval"], levels
         ),
         terminal.Table(
             f"Minus {baseline}", ["model", "endpoint", "difference", "95% interval"], differences, 2
         ),
         terminal.Table(
             f"Divergence from {baseline}, in nats a token",
-            ["model", "mean KL", "95% interval", "99%", "99.9%", "same top %"],
+            ["model", "mean KL", "95% interval", "99th pct", "99.9th", "same top %"],
             divergence,
         ),
     ]

@@ -66,6 +66,26 @@ def test_each_file_can_have_a_benchmark_of_its_own(as_):
     }
 
 
+@pytest.mark.parametrize("given", ["", "ARC-Easy", "ARC-Easy/test-00000-of-00001.parquet"])
+def test_a_copy_of_a_data_set_gives_a_benchmark_its_own_items_and_shots(tmp_path, given):
+    for subset in ("ARC-Easy", "ARC-Challenge"):
+        (tmp_path / subset).mkdir()
+        for split in ("test", "train"):
+            (tmp_path / subset / f"{split}-00000-of-00001.parquet").touch()
+    [found] = design_from("m", tmp_path / given, as_="arc-easy", shots=1).benchmarks.values()
+    assert Path(found.sources["arc-easy"]).is_relative_to(tmp_path / "ARC-Easy")
+    shots = tmp_path / "ARC-Easy/train-00000-of-00001.parquet"
+    assert found.shots_from == {"arc-easy": str(shots)}
+
+    own = design_from("m", shots.with_name("mine.jsonl"), as_="arc-easy", shots=1)
+    assert not own.benchmarks["arc-easy"].shots_from
+
+
+def test_a_word_that_names_nothing_leads_to_the_list_of_benchmarks():
+    with pytest.raises(MlxscoreError, match="no file, folder or benchmark lambada"):
+        design_from("m", "lambada")
+
+
 def test_names_pair_a_benchmark_with_its_translations_and_not_with_another():
     def grouped(items, **options):
         benchmarks = design_from("m", items, **options).benchmarks

@@ -125,7 +125,7 @@ def test_a_correction_says_when_noise_could_explain_it_and_when_the_kill_criteri
     # One pair turns: -1/602 ± 1.96 · √(3 - 1/602) / 602.
     assert "shift: -0.2 points [-0.7, 0.4]" in correction["correction"]
     assert "noise could explain it" in correction["correction"]
-    assert "Noise could explain 1 of the 1." in words.answer(results)
+    assert "Noise could explain it." in words.answer(results)
     assert "is met, yet a correction stands" in words.kill_criterion(results)
 
 

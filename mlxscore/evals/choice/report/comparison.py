@@ -52,10 +52,10 @@ def findings(analysis: Analysis) -> list[str]:
 
 def note(analysis: Analysis) -> str:
     tests = analysis.tables["differences"]["primary"].sum()
-    allowance = f" A verdict allows for all {tests} comparisons (Holm)." if tests > 1 else ""
+    allowance = f" A verdict allows for the {tests} comparisons (Holm)." if tests > 1 else ""
     return (
         "A difference is paired by item: gained items are right for the model alone, and lost ones "
-        f"for the first alone.{allowance}"
+        f"for the baseline alone.{allowance}"
     )
 
 

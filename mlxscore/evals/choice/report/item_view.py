@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+import numpy as np
 import polars as pl
 from rich.console import Console, ConsoleOptions, RenderResult
 
@@ -17,7 +18,7 @@ from mlxscore.report import terminal
 from mlxscore.report.formats import percent
 
 NO_TEXT = "This run was stored without its items' text. Repeat its command to add it."
-MAX_ORDERS = 6  # columns; beyond them, the mean alone
+MAX_ORDERS = 6  # columns; beyond them, the marginalised one alone
 
 
 @dataclass(frozen=True, repr=False)
@@ -86,14 +87,15 @@ def _probabilities(rows: pl.DataFrame, own: pl.DataFrame) -> terminal.Table:
     for row in rows.iter_rows(named=True):
         lines.append([f"{row['model']}: {_answer(row)}"])
         by_option = own.filter(model=row["model"]).sort("option", "order")
-        for option, shares in (
-            by_option.group_by("option", maintain_order=True).agg("probability").rows()
+        shares = by_option["probability"].to_numpy().reshape(-1, orders)
+        combined = np.prod(shares ** (1 / orders), axis=1)  # as `marginalised` averages their logs
+        for option, figures in enumerate(
+            np.column_stack([shares[:, shown], combined / combined.sum()])
         ):
             label = _option(row, option) + " (right)" * (option == row["gold"])
-            lines.append(
-                [label, *(percent(shares[k]) for k in shown), percent(sum(shares) / orders)]
-            )
-    headers = ["Option", *(f"Order {k}" for k in shown), "Mean" if orders > 1 else "Share"]
+            lines.append([label, *map(percent, figures)])
+    last = "Marginalised" if orders > 1 else "Probability"
+    headers = ["Option", *(f"Order {k}" for k in shown), last]
     return terminal.Table("Probability among the options, in percent", headers, lines)
 
 

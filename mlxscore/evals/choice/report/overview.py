@@ -85,7 +85,7 @@ def _without_position_dependent(results: Record, own: Sequence[Row], free: Seque
         and row.quantity in ("accuracy", "gap")
     ]
     return (
-        f'Items with an option such as "both A and B", which rotation falsifies: {count(flagged)}. '
+        f'Items with an option such as "both A and B", false in other orders: {count(flagged)}. '
         f"Without them ({' / '.join(endpoints.values()).lower()}): "
         f"{', '.join(accuracies) or 'none is left'}."
     )

@@ -33,9 +33,10 @@ def span(shares: Sequence[float]) -> str:
 def largest_shift(results: Record) -> str:
     if (largest := results["largest_shift"]) is None:
         return ""
+    what = largest["condition"] if largest["quantity"] == "accuracy" else subject(largest)
     return (
         f"The largest shift from identity to marginalised is {value(largest, 'shift')} points "
-        f"({largest['model']} on {largest['benchmark']}, {subject(largest)})."
+        f"({largest['model']} on {', '.join(dict.fromkeys([largest['benchmark'], what]))})."
     )
 
 
@@ -54,7 +55,9 @@ def _by_text(results: Record, benchmark: str) -> bool:
 
 
 def legend(results: Record) -> str:
-    sentences = ["Accuracy is in percent and a difference in points, with 95% intervals."]
+    subtracts = results["quantities"] or results.get("differences")
+    units = "percent and a difference in points" if subtracts else "percent"
+    sentences = [f"Accuracy is in {units}, with 95% intervals."]
     for benchmark in results["scope"]["benchmarks"]:
         shown, by_text = endpoints(results, benchmark), _by_text(results, benchmark)
         if by_text:

@@ -11,11 +11,11 @@ _OUTCOMES = {
     "incomplete": "There is no answer yet: {n} of {total} decisions lack scores that they need.",
     "not_reproduced": "The published results were not reproduced: rescored under the identity "
     "order, {n} of {total} decisions came out otherwise. Settle that before reading the rest.",
-    "correction": "Yes: scoring under every option order changes {n} of {total} registered "
+    "correction": "Scoring under every option order changes {n} of {total} registered "
     "decisions, so the findings need a correction.",
     "insufficient_signal": "There is too little signal to tell: {n} of {total} decisions use a "
     "cell whose marginalised accuracy is not detectably above chance, or lack an interval.",
-    "holds": "No: all {total} registered decisions come out the same under every option order "
+    "holds": "All {total} registered decisions come out the same under every option order "
     "taken together as under the identity order.",
 }
 
@@ -29,7 +29,7 @@ def answer(results: Record) -> str:
     if outcome != "correction":
         return sentence
     if noise := sum(each["within_noise"] for each in results["corrections"]):
-        sentence += f" Noise could explain {noise} of the {n}."
+        sentence += f" Noise could explain {f'{noise} of them' if n > 1 else 'it'}."
     if weak := results["decisions_by_outcome"]["insufficient_signal"]:
         sentence += f" For another {len(weak)} there is too little signal to tell."
     return sentence
