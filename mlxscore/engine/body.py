@@ -159,6 +159,8 @@ def token_by_token(module: nn.Module) -> Iterator[nn.Module]:
 
 
 def _takes_cache(module: nn.Module) -> bool:
+    if isinstance(module, LINEAR):  # its signature may be hidden by a kernel that stands in for it
+        return False
     parameters = inspect.signature(module.__call__).parameters if callable(module) else ["cache"]
     return any(word in name for name in parameters for word in ("cache", "mask", "args"))
 

@@ -22,7 +22,7 @@ Split = Callable[[nn.Module], tuple[Forward, Forward]]
 
 LOGITS_AT_ONCE = 1 << 25  # 128 MB
 WIDENED_AT_ONCE = 1 << 25
-SUM_BLOCK = 256
+BLOCK = 256  # of the vocabulary
 
 
 class Readings(NamedTuple):
@@ -112,8 +112,7 @@ def normalise(logits: mx.array) -> tuple[mx.array, mx.array]:
 
 def row_sums(terms: mx.array) -> mx.array:
     """One running float32 sum over a large vocabulary loses its tail: 8e-4 at 152,000 tokens."""
-    padded = mx.pad(terms, [(0, 0), (0, -terms.shape[1] % SUM_BLOCK)])
-    return padded.reshape(len(terms), -1, SUM_BLOCK).sum(-1).sum(-1)
+    return _in_blocks(terms, 0).sum(-1).sum(-1)
 
 
 class Head:
@@ -148,8 +147,21 @@ class Head:
 
 
 def _most_likely(logits: mx.array, top: int) -> mx.array:
-    """[rows, top] token ids, the most likely first."""
+    """[rows, top] token ids, the most likely first.
+
+    They lie in the `top` blocks with the highest peaks, so the rest need not be sorted.
+    """
     if not top:
         return mx.zeros((len(logits), 0), mx.uint32)
-    best = mx.argpartition(-logits, min(top, logits.shape[1]) - 1, -1)[:, :top]
-    return mx.take_along_axis(best, mx.argsort(-mx.take_along_axis(logits, best, -1), -1), -1)
+    blocks = _in_blocks(logits, -float("inf"))
+    chosen = mx.argsort(-blocks.max(-1), -1)[:, :top, None]
+    ids = (chosen * BLOCK + mx.arange(BLOCK, dtype=mx.uint32)).flatten(1)
+    order = mx.argsort(-mx.take_along_axis(blocks, chosen, 1).flatten(1), -1)
+    best = mx.take_along_axis(ids, order[:, :top], -1)
+    return mx.minimum(best, logits.shape[1] - 1)  # padding outranks a NaN
+
+
+def _in_blocks(x: mx.array, padding: float) -> mx.array:
+    if missing := -x.shape[1] % BLOCK:
+        x = mx.pad(x, [(0, 0), (0, missing)], constant_values=padding)
+    return x.reshape(len(x), -1, BLOCK)

@@ -1,11 +1,13 @@
 """Batched generation, for exact match and for the harness."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import closing
 from typing import NamedTuple
 
 import mlx.core as mx
 
 from mlxscore.engine import Engine
+from mlxscore.engine.device import keeping_buffers
 from mlxscore.requests import TokenIds
 
 
@@ -29,7 +31,7 @@ def generate(
     order = sorted(range(len(generations)), key=lambda index: -len(generations[index].context))
     queued = [generations[index] for index in order]
     generator = BatchGenerator(engine.model, stop_tokens=[[stop] for stop in stop_ids])
-    try:
+    with closing(generator), keeping_buffers():
         uids = generator.insert(
             [each.context.tolist() for each in queued],
             [each.max_tokens for each in queued],
@@ -51,5 +53,3 @@ def generate(
                         continue
                     generator.remove([response.uid])
                 yield index, generated.pop(response.uid)
-    finally:
-        generator.close()

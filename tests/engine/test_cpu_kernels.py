@@ -43,8 +43,8 @@ def rope(dims=16, traditional=False, base=500.0, scale=1.0, offset=3, **more):
     return lambda: mx.fast.rope(x, dims, **settings, **more)
 
 
-def attention(**more):
-    q, k, v = normal(2, 4, 40, 16), normal(2, 2, 50, 16), normal(2, 2, 50, 8)
+def attention(queries=40, **more):
+    q, k, v = normal(2, 4, queries, 16), normal(2, 2, 50, 16), normal(2, 2, 50, 8)
     return lambda: mx.fast.scaled_dot_product_attention(q, k, v, scale=0.3, **more)
 
 
@@ -98,6 +98,7 @@ def cases():
         normal(40, 50),
     ):
         yield f"attention, {getattr(mask, 'shape', mask)}", attention(mask=mask)
+    yield "attention, a step of generation", attention(1, mask=normal(2, 1, 1, 50) > 0)
     yield "attention, sinks", attention(mask="causal", sinks=3 * normal(4))
     yield "rope", rope(scale=0.25)
     yield "rope, partial", rope(dims=4)
@@ -108,6 +109,8 @@ def cases():
     yield "layer norm", lambda: mx.fast.layer_norm(x + 9, weight, bias, 0.1)
     yield "layer norm, bare", lambda: mx.fast.layer_norm(x, None, None, 0.1)
     yield "rows", lambda: x.swapaxes(0, 1)[mx.arange(-70, 70).reshape(2, -1)]
+    yield "rows, contiguous", lambda: x[mx.array([[1, -2], [0, 1]])]
+    yield "logsumexp", lambda: mx.logsumexp(wide * 9, axis=-1, keepdims=True)
     yield "softmax", lambda: mx.softmax(wide * 9, axis=-1, precise=True)
     for owner, names in ((mx, ("exp", "tanh", "sigmoid")), (nn, ("silu", "gelu", "gelu_approx"))):
         for name in names:

@@ -88,6 +88,15 @@ def test_each_token_and_its_most_likely_rivals_match_torch(tiny, model, pack):
         assert score.top_logprobs == pytest.approx(expected.topk(3).values.numpy(), abs=5e-4)
 
 
+@pytest.mark.parametrize("top", [1, 5, 1100])
+def test_the_most_likely_tokens_are_found_in_any_block_of_the_vocabulary(top):
+    logits = np.random.default_rng(0).normal(size=(3, 1100)).astype(np.float32) - 9
+    logits[1, 300:304] += 5  # several in one block
+    logits[2, -1] += 9  # in the block that is padded
+    found = head._most_likely(mx.array(logits), top)
+    assert found.tolist() == torch.from_numpy(logits).topk(top).indices.tolist()
+
+
 def test_a_long_reference_never_holds_all_its_logits(tiny, model, monkeypatch):
     rows, normalise = [], head.normalise
     monkeypatch.setattr(head, "LOGITS_AT_ONCE", 8 * model.args.vocab_size)

@@ -21,9 +21,9 @@ from mlxscore.engine.cpu.pointwise import normalise
 __all__ = ["normalise", "tuned_kernels"]
 
 KERNELS: list[tuple[object, str, Callable[..., Any]]] = [
+    (nn.Linear, "__call__", matmul.linear),
     (mx.array, "__matmul__", matmul.matmul),
     (mx, "matmul", matmul.matmul),
-    (mx, "addmm", matmul.addmm),
     (mx, "quantized_matmul", matmul.quantized_matmul),
     (mx, "gather_mm", matmul.gather_mm),
     (mx, "gather_qmm", matmul.gather_qmm),
@@ -33,6 +33,7 @@ KERNELS: list[tuple[object, str, Callable[..., Any]]] = [
     (mx.fast, "layer_norm", pointwise.layer_norm),
     (mx.array, "__getitem__", pointwise.take_rows),
     (mx, "softmax", pointwise.softmax),
+    (mx, "logsumexp", pointwise.logsumexp),
     (mx, "exp", pointwise.exp),
     (mx, "tanh", pointwise.tanh),
     (mx, "sigmoid", pointwise.sigmoid),

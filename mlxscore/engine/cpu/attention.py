@@ -51,12 +51,15 @@ def attend(
     """Inputs are [rows, heads, tokens, size]."""
     if others:
         return NotImplemented
-    if isinstance(mask, mx.array) and (mask.dtype != mx.bool_ or mask.shape[-3:-2] > (1,)):
-        return (
-            _attend_untiled(queries, keys, values, scale, mask) if sinks is None else NotImplemented
-        )
-
+    mx.eval(queries, keys, values)  # in one trip to MLX's thread
     rows, heads, length, size = queries.shape
+    if isinstance(mask, mx.array):
+        needs_no_tiles = mask.dtype != mx.bool_ or mask.shape[-3:-2] > (1,)
+        if sinks is None and (needs_no_tiles or length == 1 < rows):
+            return _attend_untiled(queries, keys, values, scale, mask)
+        if needs_no_tiles:
+            return NotImplemented
+
     groups = keys.shape[1]
     tiles = _tiles(SameMask(mask), rows, length, keys.shape[2])
     q, k, v = (view(each).swapaxes(1, 2) for each in (queries, keys, values))
@@ -103,7 +106,7 @@ def _attend(
 
 
 def _attend_untiled(q: mx.array, k: mx.array, v: mx.array, scale: float, mask: mx.array) -> Any:
-    """For a mask that adds to the scores or differs by head, as latent attention's does."""
+    """For a step of generation, or a mask that adds to the scores or differs by head."""
     rows, heads, length, _ = q.shape
     folded = (q.astype(mx.float32) * scale).reshape(rows, k.shape[1], -1, q.shape[-1])
     scores = matmul(folded, k.swapaxes(2, 3)).reshape(rows, heads, length, -1)

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import mlx.core as mx
+import mlx.nn as nn
 import numpy as np
 
 from mlxscore.engine.cpu import loops
-from mlxscore.engine.cpu.workers import Floats, output, rows_of, scratch, spread, view
+from mlxscore.engine.cpu.workers import Floats, output, output_rows, rows_of, scratch, spread, view
 
 # The float32 [features, inputs] at an index into stored weights: some features, or an expert.
 Weights = Callable[[slice | int], Floats]
@@ -16,17 +17,18 @@ WIDENED_FLOATS = 1 << 24  # of a narrow or quantised matrix at a time
 FEW_TOKENS = 128
 
 
+def linear(layer: nn.Linear, x: mx.array) -> mx.array:
+    bias = view(layer.bias) if "bias" in layer else None
+    return _linear(x, layer.weight, bias).astype(
+        mx.result_type(x, layer.weight, layer.get("bias", x))
+    )
+
+
 def matmul(a: mx.array, b: mx.array) -> Any:
     if not isinstance(b, mx.array) or min(a.ndim, b.ndim) < 2 or not b.size:
         return NotImplemented
-    product = _linear(a, b) if b.ndim == 2 else _batched(view(a), view(b))
+    product = _linear(a, b.T) if b.ndim == 2 else _batched(view(a), view(b))
     return product.astype(mx.result_type(a, b))
-
-
-def addmm(bias: mx.array, a: mx.array, b: mx.array, alpha: float = 1, beta: float = 1) -> Any:
-    if (alpha, beta, b.ndim, bias.shape) != (1, 1, 2, b.shape[1:]) or not a.size:
-        return NotImplemented
-    return _linear(a, b, view(bias)).astype(mx.result_type(bias, a, b))
 
 
 def quantized_matmul(
@@ -79,6 +81,11 @@ def gather_qmm(
     return _by_expert(x, weights, w.shape[1], rhs_indices).astype(_dtype(x, biases))
 
 
+def cost(inputs: Floats, weight: Floats) -> int:
+    """Of their product, in the floats that a pointwise kernel would get through meanwhile."""
+    return weight.size * (len(inputs) + 8) // 256  # reading the weights costs as much as 8 tokens
+
+
 def multiply(inputs: Floats, weight: Floats, bias: Floats | None, outputs: Floats) -> None:
     def tile(tokens: slice, features: slice) -> None:
         out = outputs[tokens, features]
@@ -90,7 +97,7 @@ def multiply(inputs: Floats, weight: Floats, bias: Floats | None, outputs: Float
             out += bias[features]
 
     # Each core repacks the whole of the operand that is not split, so split the larger one.
-    every, floats = slice(None), inputs.size + weight.size
+    every, floats = slice(None), cost(inputs, weight)
     if len(inputs) > len(weight):
         spread(lambda part: tile(part, every), len(inputs), floats)
     else:
@@ -98,20 +105,20 @@ def multiply(inputs: Floats, weight: Floats, bias: Floats | None, outputs: Float
 
 
 def _linear(x: mx.array, w: mx.array, bias: Floats | None = None) -> mx.array:
-    inputs, features = w.shape
+    features, inputs = w.shape
     step = features if w.dtype == mx.float32 else WIDENED_FLOATS // inputs
-    return _in_blocks(x, _dense(w.T), features, step, bias)
+    return _in_blocks(x, _dense(w), features, step, bias)
 
 
 def _in_blocks(
     x: mx.array, weights: Weights, features: int, step: int, bias: Floats | None = None
 ) -> mx.array:
     inputs = rows_of(x)
-    result, outputs = output(len(inputs), features)
+    result, outputs = output_rows(x, features)
     for start in range(0, features, step):
         block = slice(start, start + step)
         multiply(inputs, weights(block), None if bias is None else bias[block], outputs[:, block])
-    return result.reshape(*x.shape[:-1], features)
+    return result
 
 
 def _by_expert(x: mx.array, weights: Weights, features: int, experts: mx.array) -> mx.array:

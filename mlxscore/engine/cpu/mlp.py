@@ -8,8 +8,8 @@ import numpy as np
 from mlx_lm.models import gpt2, granite, llama, ministral3, olmo3, qwen2, qwen3, qwen3_next
 
 from mlxscore.engine.cpu import loops
-from mlxscore.engine.cpu.matmul import multiply
-from mlxscore.engine.cpu.workers import in_blocks, output, rows_of, scratch, spread, view
+from mlxscore.engine.cpu.matmul import cost, multiply
+from mlxscore.engine.cpu.workers import in_blocks, output_rows, rows_of, scratch, spread, view
 from mlxscore.gelu_mlp import GeluMLP
 
 # Each is `down_proj(swiglu(gate_proj(x), up_proj(x)))`. Other MLPs run on the separate kernels.
@@ -43,10 +43,10 @@ def gated_mlp(layer: nn.Module, x: mx.array) -> Any:
             np.matmul(up[part], inputs.T, out=ups)
             loops.swiglu(gates, ups, hidden[part])
 
-    spread(expand, len(gate), gate.size + hidden.size)
-    result, outputs = output(len(inputs), len(down))
+    spread(expand, len(gate), 2 * cost(inputs, gate))
+    result, outputs = output_rows(x, len(down))
     multiply(hidden.T, down, None, outputs)
-    return result.reshape(*x.shape[:-1], -1)
+    return result
 
 
 def gelu_mlp(layer: nn.Module, x: mx.array) -> Any:
@@ -67,9 +67,9 @@ def gelu_mlp(layer: nn.Module, x: mx.array) -> Any:
             gelu(np.add(rows, bias, out=scratch("biased", *rows.shape)), rows)
 
     spread(activate, len(inputs), hidden.size)
-    result, outputs = output(len(inputs), len(second.weight))
+    result, outputs = output_rows(x, len(second.weight))
     multiply(hidden, view(second.weight), view(second.bias), outputs)
-    return result.reshape(*x.shape[:-1], -1)
+    return result
 
 
 def _is_plain(layer: nn.Module) -> bool:

@@ -8,13 +8,21 @@ import mlx.core as mx
 import numpy as np
 
 from mlxscore.engine.cpu import loops
-from mlxscore.engine.cpu.workers import Floats, in_blocks, output, rows_of, spread, view
+from mlxscore.engine.cpu.workers import (
+    Floats,
+    in_blocks,
+    output,
+    output_rows,
+    rows_of,
+    spread,
+    view,
+)
 
 
 def by_rows(loop: Callable[..., object], x: mx.array, *arguments: object) -> mx.array:
     """Share out the rows of `x` among the cores, which each call `loop(rows, *arguments, out)`."""
     inputs = rows_of(x if x.ndim else x[None])
-    result, out = output(*inputs.shape)
+    result, out = output_rows(x, inputs.shape[1])
     spread(lambda part: loop(inputs[part], *arguments, out[part]), len(out), out.size)
     return result.reshape(x.shape).astype(x.dtype)
 
@@ -55,8 +63,11 @@ def take_rows(x: mx.array, index: object) -> Any:
     result, out = output(len(rows), *x.shape[1:])
 
     def work(part: slice) -> None:
-        for some in in_blocks(part):
-            out[some] = inputs[rows[some]]
+        if inputs.flags.c_contiguous:  # `take` would first copy any other array whole
+            np.take(inputs, rows[part], 0, out[part], mode="wrap")
+        else:
+            for some in in_blocks(part):
+                out[some] = inputs[rows[some]]
 
     spread(work, len(rows), out.size)
     return result.reshape(*index.shape, *x.shape[1:])
@@ -74,6 +85,13 @@ def normalise(logits: mx.array) -> tuple[mx.array, mx.array]:
 
     spread(work, len(inputs), inputs.size)
     return mx.array(peaks), mx.log(mx.array(sums))
+
+
+def logsumexp(x: mx.array, axis: object = None, keepdims: bool = False) -> Any:
+    """For generation, which takes it over the vocabulary at every step."""
+    if x.ndim != 2 or axis not in (-1, 1) or not keepdims:
+        return NotImplemented
+    return mx.add(*normalise(x))[:, None].astype(x.dtype)
 
 
 def _promoted(x: mx.array, parameter: mx.array | None) -> mx.array:

@@ -31,8 +31,16 @@ def rows_of(array: mx.array) -> Floats:
 
 def output(*shape: int) -> tuple[mx.array, Floats]:
     """A new MLX array, and the view through which to fill it."""
-    array = mx.zeros(shape)
+    # Any operation of MLX, even a reshape, costs a trip to its thread when it is viewed.
+    is_small = math.prod(shape) <= SMALL_FLOATS
+    array = mx.array(np.empty(shape, np.float32)) if is_small else mx.zeros(shape)
     return array, np.asarray(array)
+
+
+def output_rows(x: mx.array, width: int) -> tuple[mx.array, Floats]:
+    """As `output`, with `width` numbers for each row of `x`, and the view in two dimensions."""
+    array, out = output(*x.shape[:-1], width)
+    return array, out.reshape(-1, width)
 
 
 def scratch(name: str, *shape: int) -> Floats:
