@@ -22,7 +22,7 @@ def work_counter(folder: Path) -> Callable[[Prompts], Work]:
     """Counts every layer at every distinct token, and the head at the positions that are read."""
     import mlx.nn as nn
 
-    from mlxscore.engine.tree import build_tree
+    from mlxscore.engine.tree import Paths, Tree
     from mlxscore.plans import ModelSpec
     from mlxscore.requests import Encoding, Prompt
     from mlxscore.scorer.model import open_model
@@ -34,9 +34,9 @@ def work_counter(folder: Path) -> Callable[[Prompts], Work]:
     head = max(each.weight.size for each in network.modules() if isinstance(each, nn.Embedding))
 
     def work(prompts: Prompts) -> Work:
-        tree = build_tree(model.encode([Prompt("", c, tuple(t)) for c, t in prompts], Encoding()))
-        tokens, reads = len(tree.tokens), len(np.unique(tree.reads.nodes))
-        longest = int(tree.depths.max()) + 1
+        paths = Paths(model.encode([Prompt("", c, tuple(t)) for c, t in prompts], Encoding()))
+        tokens, reads = paths.nodes, len(np.unique(Tree(paths).reads.nodes))
+        longest = int(paths.lengths.max())
         return Work(tokens, 2 * (layers * tokens + head * reads), 4 * vocabulary * longest)
 
     return work

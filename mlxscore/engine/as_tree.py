@@ -14,13 +14,13 @@ from mlxscore.engine.batches import Batch, cut
 from mlxscore.engine.body import Body, Step
 from mlxscore.engine.layers import intercepting
 from mlxscore.engine.limits import Limits
-from mlxscore.engine.tree import Paths, build_tree
+from mlxscore.engine.tree import Paths, Tree
 
 
 def as_tree(body: Body, paths: Paths, limits: Limits) -> Iterator[Step]:
-    tree = build_tree(paths)
+    tree = Tree(paths)
     caches = [TreeCache(getattr(cache, "max_size", None)) for cache in body.new_caches()]
-    left = len(tree.tokens)
+    left = len(tree)
     for batch in cut(tree, limits):
         layout, tokens = Layout(batch), batch.tokens.reshape(-1, 1)
         for cache in caches:

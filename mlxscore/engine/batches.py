@@ -38,32 +38,31 @@ def cut(tree: Tree, limits: Limits) -> Iterator[Batch]:
     So the prefix cache is a single path, and never outgrows the longest prompt.
     """
     start = 0
-    while start < len(tree.tokens):
-        rows, length, width = _shape(tree.depths[start:], limits)
-        stop = start + rows * length
+    while left := max(0, len(tree) - start):
+        deepest = int(tree.nodes(start, start + limits.tokens)[1].max())
+        rows, length, width = _shape(deepest, left, limits)
+        size = rows * length
+        ahead = tree.nodes(start, start + size + 1)
         # Padding gets depth 0: a root of its own, which sees itself and nothing else.
-        tokens, depths = (
-            np.pad(column[start:stop], (0, max(0, stop - len(column)))).reshape(rows, length)
-            for column in (tree.tokens, tree.depths)
-        )
+        tokens, depths = (np.pad(column, (0, size + 1 - len(column))) for column in ahead)
+        next_depth, depths = depths[-1], depths[:-1].reshape(rows, length)
         sources, mask, lineage = _link(depths, width)
-        next_depth = tree.depths[stop] if stop < len(tree.depths) else 0
+        reads = tree.reads.between(start, start + size)
         yield Batch(
-            tokens, depths, sources, mask, lineage[:next_depth], tree.reads.between(start, stop)
+            tokens[:-1].reshape(rows, length), depths, sources, mask, lineage[:next_depth], reads
         )
-        start = stop
+        start += size
 
 
-def _shape(depths: NDArray[np.int32], limits: Limits) -> tuple[int, int, int]:
+def _shape(depth: int, left: int, limits: Limits) -> tuple[int, int, int]:
     """The next batch's rows, their length, and the least room to leave for a row's ancestors."""
-    depth = int(depths[: limits.tokens].max())
     depth = limits.at_least(depth, steps=1 if depth < DEEP else 2, smallest=2 * limits.row_length)
     keys = depth + limits.row_length
     most = limits.at_most(min(limits.tokens, limits.mask_cells // keys))
     if limits.few_shapes:
-        tokens = min(most, limits.at_least(len(depths), smallest=16))
+        tokens = min(most, limits.at_least(left, smallest=16))
     else:
-        tokens = math.ceil(len(depths) / math.ceil(len(depths) / most))  # no runt at the end
+        tokens = math.ceil(left / math.ceil(left / most))  # no runt at the end
     rows = min(math.ceil(tokens / limits.row_length), limits.at_most(limits.gathered_keys // keys))
     return rows, math.ceil(tokens / rows), depth if limits.few_shapes else 0
 

@@ -1,9 +1,10 @@
 """The token tree: every distinct prefix of a set of requests, once, in depth-first order."""
 
-from collections.abc import Sequence
+from array import array
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, groupby, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from mlxscore.requests import Request, TokenIds
 
 Indices = NDArray[np.intp]
+HEAD_BYTES = 64
 
 
 @dataclass(frozen=True)
@@ -57,26 +59,21 @@ class Paths:
     """
 
     def __init__(self, requests: Sequence[Request]) -> None:
-        inputs, starts, last = [], [], None
-        for index, (context, continuation) in enumerate(requests):
-            # A prompt's letters have one input, so most requests need no key of their own.
-            if context is not last or len(continuation) > 1:
-                inputs.append(context.tobytes() + continuation[:-1].tobytes())
-                starts.append(index)
-            last = context if len(continuation) == 1 else None
-        order = sorted(range(len(inputs)), key=inputs.__getitem__)
-        counts = np.diff([*starts, len(requests)])[order]
-
-        leaves, lengths, shared, previous = [], [], [], np.empty(0, np.int32)
-        for place, (key, following) in enumerate(pairwise([*(inputs[i] for i in order), b""])):
+        # A prompt's letters have one input, so such a run of requests is sorted as one.
+        starts = np.fromiter(_new_inputs(requests), np.intp)
+        order, leaves, lengths, shared = (array("q") for _ in range(4))
+        previous = np.empty(0, np.int32)
+        for (key, run), (following, _) in pairwise(chain(_sorted(requests, starts), [(b"", 0)])):
             if not following.startswith(key):
                 tokens = np.frombuffer(key, np.int32)
-                leaves.append(place)
+                leaves.append(len(order))
                 lengths.append(len(tokens))
                 shared.append(_common_length(tokens, previous))
                 previous = tokens
+            order.append(run)
+        counts = np.diff(starts, append=len(requests))[order]
         self.requests = requests
-        self._order = _ranges(np.array(starts, np.intp)[order], counts)
+        self._order = _ranges(starts[order], counts)
         self._bounds = np.append(0, counts.cumsum()[leaves])  # of each path's requests in `_order`
         self.lengths = np.array(lengths, np.intp)
         self.shared = np.array(shared, np.intp)  # how many tokens the previous path has too
@@ -124,30 +121,32 @@ class Sweep(tuple[Request, ...]):
         return Paths(self[:])  # a plain tuple, so that the two do not keep each other alive
 
 
-@dataclass(frozen=True)
 class Tree:
     """Depth-first order makes depths enough: a node's parent is the last node one level up."""
 
-    tokens: TokenIds
-    depths: NDArray[np.int32]  # a node's depth is its position in its text
-    reads: Reads
+    def __init__(self, paths: Paths) -> None:
+        self._paths, reads = paths, paths.reads
+        self._firsts = np.append(0, np.cumsum(paths.lengths - paths.shared))  # of each path's nodes
+        bounds = np.searchsorted(reads.paths, np.arange(len(paths) + 1))
+        nodes = np.empty_like(reads.positions)
+        lineage = np.empty(paths.lengths.max(), np.intp)  # the current path's node at each depth
+        for path, (shared, length) in enumerate(zip(paths.shared, paths.lengths, strict=True)):
+            own = slice(bounds[path], bounds[path + 1])
+            lineage[shared:length] = np.arange(self._firsts[path], self._firsts[path + 1])
+            nodes[own] = lineage[reads.positions[own]]
+        self.reads = Reads.by_node(nodes, reads.targets, reads.requests)
 
+    def __len__(self) -> int:
+        return int(self._firsts[-1])
 
-def build_tree(requests: Sequence[Request] | Paths) -> Tree:
-    paths = requests if isinstance(requests, Paths) else Paths.of(requests)
-    reads = paths.reads
-    bounds = np.searchsorted(reads.paths, np.arange(len(paths) + 1))
-    tokens, depths = np.empty((2, paths.nodes), np.int32)
-    nodes = np.empty_like(reads.positions)
-    lineage = np.empty(paths.lengths.max(), np.intp)  # the node at each depth of the current path
-    size = 0
-    for path, (shared, length) in enumerate(zip(paths.shared, paths.lengths, strict=True)):
-        new, own = slice(size, size + length - shared), slice(bounds[path], bounds[path + 1])
-        tokens[new], depths[new] = paths.tokens(path)[shared:], np.arange(shared, length)
-        lineage[shared:length] = np.arange(new.start, new.stop)
-        nodes[own] = lineage[reads.positions[own]]
-        size = new.stop
-    return Tree(tokens, depths, Reads.by_node(nodes, reads.targets, reads.requests))
+    def nodes(self, start: int, stop: int) -> tuple[TokenIds, NDArray[np.int32]]:
+        """Their tokens and depths, made only when asked for. A depth is a position in a text."""
+        first, last = np.searchsorted(self._firsts, [start, min(stop, len(self)) - 1], "right") - 1
+        shared, lengths = (a[first : last + 1] for a in (self._paths.shared, self._paths.lengths))
+        tokens = [self._paths.tokens(path)[known:] for path, known in enumerate(shared, first)]
+        wanted = slice(start - self._firsts[first], stop - self._firsts[first])
+        depths = _ranges(shared, lengths - shared).astype(np.int32)
+        return np.concatenate(tokens)[wanted], depths[wanted]
 
 
 def distinct_tokens(requests: Sequence[Request]) -> int:
@@ -168,6 +167,26 @@ def share_out(requests: Sequence[Request], parts: int) -> list[Indices]:
         cost[imbalance > max(before[-1] / parts / 4, imbalance.min())] = np.inf
         cuts.append(max(cuts[-1], int(cost.argmin())))
     return [paths.requests_on(*ends) for ends in zip(cuts, [*cuts[1:], len(paths)], strict=True)]
+
+
+def _new_inputs(requests: Sequence[Request]) -> Iterator[int]:
+    last = None
+    for index, (context, continuation) in enumerate(requests):
+        if context is not last or len(continuation) > 1:
+            yield index
+        last = context if len(continuation) == 1 else None
+
+
+def _sorted(requests: Sequence[Request], starts: Indices) -> Iterator[tuple[bytes, int]]:
+    """Each run's input and number. Their heads are sorted first, so that few are held whole."""
+
+    def input_of(run: int) -> bytes:
+        context, continuation = requests[int(starts[run])]
+        return context.tobytes() + continuation[:-1].tobytes()
+
+    head_of = [input_of(run)[:HEAD_BYTES] for run in range(len(starts))].__getitem__
+    for _, alike in groupby(sorted(range(len(starts)), key=head_of), head_of):
+        yield from sorted((input_of(run), run) for run in alike)
 
 
 def _common_length(a: TokenIds, b: TokenIds) -> int:

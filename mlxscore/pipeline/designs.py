@@ -44,10 +44,8 @@ class Planned:
             table: pl.concat([j.keys for j in self.plan.jobs if j.table == table], how="diagonal")
             for table in dict.fromkeys(job.table for job in self.plan.jobs)
         }
-        for rows in keys.values():
-            # Comparing every row whole would take more memory than the keys themselves.
-            alike = rows.filter(rows.hash_rows().is_duplicated())
-            assert alike.n_unique() == alike.height, "keys must differ"
+        for rows in keys.values():  # hashes take far less memory to compare
+            assert np.diff(np.sort(rows.hash_rows())).all() or rows.is_unique().all()
         return keys
 
     @cached_property

@@ -68,6 +68,7 @@ def score_plan(
         if saved := total - sum(map(len, unscored.values())):
             log.info("%s of %s scores are saved already.", f"{saved:,}", f"{total:,}")
         Runner(planned, ranks, folder).run(tasks, unscored, unsettled)
+        del tasks  # their token ids would stand beside the analysis
         folder.finish(planned.keys)
         return analyze_folder(folder)
 

@@ -9,7 +9,7 @@ from mlx_lm.models import qwen2
 from mlxscore.checkpoints import load_model, resolve
 from mlxscore.engine import Engine, Limits, attention, device, head, routes
 from mlxscore.engine.batches import cut
-from mlxscore.engine.tree import build_tree
+from mlxscore.engine.tree import Paths, Tree
 from mlxscore.reference import load_reference, reference_logprobs
 from mlxscore.requests import Request
 from tests.engine.trees import error_a_token, letter_requests, random_requests, shown
@@ -56,12 +56,12 @@ def attended(monkeypatch):
 
 def test_all_of_mmlu_takes_a_handful_of_shapes(data):
     items = pl.read_parquet(data / "mmlu/all/test-*").select("question", "choices").iter_rows()
-    tree = build_tree(letter_requests([shown(*item) for item in items]))
+    tree = Tree(Paths(letter_requests([shown(*item) for item in items])))
     shapes = [batch.mask.shape for batch in cut(tree, Limits(tokens=4096, few_shapes=True))]
 
     assert len(shapes) > 250
     assert len(set(shapes)) <= 6
-    assert sum(rows * length for rows, length, _ in shapes) < 1.01 * len(tree.tokens)
+    assert sum(rows * length for rows, length, _ in shapes) < 1.01 * len(tree)
 
 
 def test_a_sweep_gives_attention_a_handful_of_shapes(attended):

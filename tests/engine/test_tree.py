@@ -5,7 +5,7 @@ from mlxscore import tokens
 from mlxscore.checkpoints import resolve_tokenizer
 from mlxscore.engine import Limits, Sweep, distinct_tokens, share_out
 from mlxscore.engine.batches import cut
-from mlxscore.engine.tree import Paths, build_tree
+from mlxscore.engine.tree import Paths, Tree
 from mlxscore.evals.choice import plan
 from mlxscore.evals.choice.arguments import design_from
 from mlxscore.requests import Encoding, Request
@@ -17,11 +17,12 @@ def ids(*values):
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_each_token_sees_exactly_its_own_prefix(seed):
+def test_each_token_sees_exactly_its_own_prefix(seed, monkeypatch):
+    monkeypatch.setattr("mlxscore.engine.tree.HEAD_BYTES", 4 * seed)
     rng = np.random.default_rng(seed)
     requests = random_requests(seed, vocabulary=4)
     limits = Limits(*map(int, rng.integers([1, 1, 20, 50], [90, 20, 400, 4000])))
-    tree = build_tree(requests)
+    tree = Tree(Paths(requests))
     cached, seen, read = ids(), [], [[] for _ in requests]
     for batch in cut(tree, limits):
         pool = np.concatenate([cached, batch.tokens.ravel()])
@@ -37,14 +38,14 @@ def test_each_token_sees_exactly_its_own_prefix(seed):
         seen += texts
         cached = pool[batch.keep]
 
-    assert len(tree.tokens) == distinct_tokens(requests) == len(prefixes(requests))
-    assert set(seen[: len(tree.tokens)]) == prefixes(requests)
+    assert len(tree) == distinct_tokens(requests) == len(prefixes(requests))
+    assert set(seen[: len(tree)]) == prefixes(requests)
     assert read == [[(*c, *t[: i + 1]) for i in range(len(t))] for c, t in requests]
 
 
 def test_a_long_prompt_runs_in_bounded_batches():
     limits = Limits()
-    for batch in cut(build_tree([Request(np.ones(20_000, np.int32), ids(1))]), limits):
+    for batch in cut(Tree(Paths([Request(np.ones(20_000, np.int32), ids(1))])), limits):
         assert batch.sources.size <= 1.2 * limits.gathered_keys
         assert batch.mask.size <= 1.2 * limits.mask_cells
 
@@ -53,7 +54,7 @@ def test_a_sweep_is_sorted_once_however_often_it_is_counted(monkeypatch):
     sweep = Sweep(random_requests(0))
     expected = distinct_tokens(sweep)
     monkeypatch.delattr(Paths, "__init__")
-    assert len(build_tree(sweep).tokens) == distinct_tokens(sweep) == expected
+    assert len(Tree(Paths.of(sweep))) == distinct_tokens(sweep) == expected
 
 
 def test_ranks_get_equal_shares_and_whole_contexts():
@@ -80,6 +81,6 @@ def test_all_of_belebele_costs_its_distinct_tokens_and_hardly_more(data):
     tokenizer = tokens.load_tokenizer(resolve_tokenizer("HuggingFaceTB/SmolLM2-135M"))
     requests = tokens.encode(tokenizer, job.prompts, Encoding())
 
-    computed = sum(batch.tokens.size for batch in cut(build_tree(requests), Limits()))
+    computed = sum(batch.tokens.size for batch in cut(Tree(Paths(requests)), Limits()))
     assert len(requests) > 28_000
     assert distinct_tokens(requests) <= computed <= 1.05 * distinct_tokens(requests)
