@@ -5,8 +5,10 @@ import shlex
 import shutil
 from pathlib import Path
 
+import polars as pl
 import pytest
 
+from mlxscore import hub
 from mlxscore.cli import main
 from mlxscore.pipeline.registering import DATA
 from tests.checkpoints.test_adapters import save_peft
@@ -14,10 +16,9 @@ from tests.cli.support import succeed, write_lines
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "convert/README.md", *sorted(ROOT.glob("docs/*.md"))]
-# These need a large or gated model, a data set, or a design that its owner has filled in.
-OUT_OF_REACH = re.compile(
-    r"Qwen/|speakleash/|1\.7B|hf://|--tasks|study|analyze|MODEL|SOURCE|arc-|belebele"
-)
+# These need a large or gated model, lm-eval's data, or a design that its owner has filled in.
+OUT_OF_REACH = re.compile(r"Qwen/|speakleash/|1\.7B|hf://|--tasks|study|analyze run |MODEL|SOURCE")
+NAMES_A_BENCHMARK = re.compile(r"arc-|belebele")
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
@@ -55,8 +56,27 @@ def test_commands_run_or_at_least_parse(page, workplace):
         assert name == "lm-eval" or flags <= known, line
         if name == "demo":
             arguments += ["-m", "HuggingFaceTB/SmolLM2-135M"]
-        if not OUT_OF_REACH.search(line):
+        if not (OUT_OF_REACH.search(line) or NAMES_A_BENCHMARK.search(line)):
             succeed(name, *arguments)
+
+
+def test_commands_on_named_benchmarks_run(workplace, data, monkeypatch):
+    copies = {"mmlu": data / "mmlu", "belebele": Path("copy")}
+    Path("copy/data").mkdir(parents=True)
+    for ours, theirs in {"eng": "eng", "deu": "pol"}.items():
+        shutil.copy(data / f"belebele/data/{ours}_Latn.jsonl", f"copy/data/{theirs}_Latn.jsonl")
+    for name, file in {"arc": "ai2_arc/ARC-Easy/*.parquet", "piqa": "piqa/*.parquet"}.items():
+        pl.read_parquet(data / "benchmarks" / file).head(5).write_ndjson(f"{name}.jsonl")
+
+    def snapshot(repo, *_):
+        return copies.get(Path(repo).name, data / "benchmarks" / Path(repo).name)
+
+    monkeypatch.setattr(hub, "snapshot", snapshot)
+    succeed("convert", "HuggingFaceTB/SmolLM2-135M", "4-bit", "--bits", 4)
+    lines = [line for page in PAGES for line in commands(page) if NAMES_A_BENCHMARK.search(line)]
+    for line in lines:
+        assert "Report: " in succeed(*shlex.split(line)[1:], "--limit", 2).stdout
+    assert len(lines) >= 4
 
 
 def test_the_python_page_runs(workplace):
