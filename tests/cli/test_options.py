@@ -66,11 +66,10 @@ def test_items_are_grouped_by_subject_or_any_column_and_stored_with_their_text(t
     assert by_level.filter(endpoint="identity")["n"].to_list() == [10, 10, 10, 30]
     renamed = mlxscore.score(tiny(), items, columns={"subject": "Level"}, by="Level")
     assert renamed.tables["groups"].equals(by_level)
-    empty = refuse("score", "-m", tiny(), items, "--by", "passage", "--dry-run")
-    assert "no 'passage' to group by. They have level, subject, question" in empty
-    assert "no 'grade' to group by" in refuse(
-        "score", "-m", tiny(), items, "--by", "grade", "--dry-run"
-    )
+    unknown = refuse("score", "-m", tiny(), items, "--by", "topic", "--dry-run")
+    assert "no 'topic' to group by. They have level, subject, question" in unknown
+    empty = succeed("score", "-m", tiny(), items, "--by", "passage", "--dry-run")
+    assert "No item has any passage" in empty.stderr
 
 
 def test_loading_and_evaluating_import_no_study(tiny, tmp_path):

@@ -205,6 +205,8 @@ def test_it_resumes_and_grows_with_one_model_in_memory_at_a_time(
     assert found.drop("logprob", "kl").equals(expected.drop("logprob", "kl"))
     assert found["logprob"].to_list() == pytest.approx(expected["logprob"].to_list(), abs=1e-3)
     np.testing.assert_allclose(*(each["kl"].explode() for each in (found, expected)), atol=1e-4)
+    with pytest.raises(mlxscore.MlxscoreError, match="from a, which must stay its first"):
+        mlxscore.perplexity({"d": tiny(seed=1)} | models, texts[0], tmp_path / "run", window=24)
     assert "its window" in refuse(
         "perplexity", "-m", f"a={tiny()}", texts[0], "--out", tmp_path / "run"
     )

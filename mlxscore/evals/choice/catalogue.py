@@ -59,13 +59,14 @@ class Named(NamedTuple):
     def in_copy(self, source: str) -> tuple[str, str | None]:
         """As `on_hub`, if `source` is a copy of its data set, or of the file or folder in that."""
         published, given = Path(self._path(self.definition.items)), Path(source)
-        if (given / published).is_file():  # the data set may hold other benchmarks too
-            source = str(given := given / published)
-        folder = given.parent if given.name == published.name else given
-        shots = folder / Path(self.definition.shots_from or "").name
-        return source, str(shots) if shots.is_file() and (
-            folder / published.name
-        ).is_file() else None
+        # The data set may hold other benchmarks too, and splits without answers.
+        places = given / published, given / published.name, given
+        if not (
+            found := next((p for p in places if p.name == published.name and p.is_file()), None)
+        ):
+            return source, None
+        shots = found.parent / Path(self.definition.shots_from or "").name
+        return str(found), str(shots) if shots.is_file() else None
 
     def _path(self, path: str) -> str:
         subset = self.subset or ""

@@ -22,8 +22,8 @@ def with_groups(items: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
     own = {name.removeprefix(OTHER): name for name in items.columns if name.startswith(OTHER)}
     known = own | {name: name for name in ("subject", "passage", "question", "options")}
     known = {column_name(k): v for k, v in known.items() if not items[v].dtype.is_nested()}
-    filled = [name for name in known if (items[known[name]].cast(pl.String) != "").any()]
-    if unknown := [name for name in by if column_name(name) not in filled]:
+    if unknown := [name for name in by if column_name(name) not in known]:
+        filled = [name for name in known if (items[known[name]].cast(pl.String) != "").any()]
         raise MlxscoreError(
             f"The items have no {unknown[0]!r} to group by. They have {', '.join(filled)}."
         )

@@ -29,9 +29,11 @@ def plan(design: Design, root: Path) -> Plan:
     ]
     _require_few_enough_prompts(design, conditions)
     items = pl.concat(map(_items, conditions), how="diagonal_relaxed")
-    with_groups(items, design.by)  # refuses an unknown column before any scoring
+    groups = with_groups(items, design.by)["group"]  # refuses an unknown column before scoring
     notes = [note for each in selections.values() for note in each.notes]
     notes += [note for each in conditions for note in each.notes()]
+    if design.by and not groups.count():
+        notes.append(f"No item has any {' or '.join(design.by)}, so there are no groups.")
     first = next(iter(design.models))
     return Plan(
         jobs=list(_jobs(design, conditions)),

@@ -59,6 +59,11 @@ def design_from(
 
 def grow(stored: Design, asked: Design) -> Design:
     models = merged_by_path(stored.models, asked.models, lambda model: model.path)
+    if (baseline := next(iter(stored.models))) != next(iter(models)):
+        raise MlxscoreError(
+            f"The divergences of the run in --out are from {baseline}, which must stay its first "
+            "model. Put new models last, or choose another --out."
+        )
     return asked.model_copy(update={"models": models})
 
 

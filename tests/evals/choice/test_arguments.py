@@ -73,8 +73,8 @@ def test_a_copy_of_a_data_set_gives_a_benchmark_its_own_items_and_shots(tmp_path
         for split in ("test", "train"):
             (tmp_path / subset / f"{split}-00000-of-00001.parquet").touch()
     [found] = design_from("m", tmp_path / given, as_="arc-easy", shots=1).benchmarks.values()
-    assert Path(found.sources["arc-easy"]).is_relative_to(tmp_path / "ARC-Easy")
     shots = tmp_path / "ARC-Easy/train-00000-of-00001.parquet"
+    assert found.sources == {"arc-easy": str(shots.with_name("test-00000-of-00001.parquet"))}
     assert found.shots_from == {"arc-easy": str(shots)}
 
     own = design_from("m", shots.with_name("mine.jsonl"), as_="arc-easy", shots=1)
