@@ -248,3 +248,23 @@ def test_the_probe_tells_a_wrong_mask_in_a_16_bit_model(tiny, monkeypatch):
     mask = as_tree.Layout.mask
     monkeypatch.setattr(as_tree.Layout, "mask", lambda self, _: mask(self, 24))
     assert "the tree route differs" in Engine(model).route
+
+
+def test_the_probe_leaves_out_the_middle_mlps_and_scoring_does_not(tiny, monkeypatch):
+    folder, requests = tiny("qwen2", num_hidden_layers=7), random_requests(0, count=5)
+    model, ran, call = load_model(resolve(folder)), set(), qwen2.MLP.__call__
+    numbers = {id(layer.mlp.up_proj.weight): n for n, layer in enumerate(model.layers)}
+
+    def watched(mlp, x):
+        ran.add(numbers[id(mlp.up_proj.weight)] if x.shape[:2] != (1, 1) else 0)
+        return call(mlp, x)
+
+    monkeypatch.setattr(qwen2.MLP, "__call__", watched)
+    engine = Engine(model, tuned=False)
+    assert ran == {0, 1, 2, 6}
+    expected = reference_logprobs(load_reference(folder), requests)
+    assert error_a_token(engine.score(requests), expected) < 5e-4
+
+    mask = as_tree.Layout.mask
+    monkeypatch.setattr(as_tree.Layout, "mask", lambda self, _: mask(self, 24))
+    assert "the tree route differs" in Engine(model, tuned=False).route
