@@ -11,8 +11,9 @@ TIMED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 demo: .venv/installed
 	$(BIN)/mlxscore demo
 
+# In their own order the slow files come early, and both workers end together.
 test: .venv/installed-test
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 # Every family and setting against torch. After an interruption it goes on.
 families: .venv/installed-test
@@ -43,6 +44,8 @@ bench-full: .venv/installed-test
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
+# pip would compile on one core, and the libraries' tests too. A file that fails only imports slower.
 .venv/installed-test: pyproject.toml | .venv/suitable
-	$(BIN)/pip install --quiet --editable '.[test]'
+	$(BIN)/pip install --quiet --no-compile --editable '.[test]'
+	$(BIN)/python -m compileall -qq -j0 -x '/test(s|ing/_internal)/' .venv/lib mlxscore || true
 	touch $@ .venv/installed
