@@ -77,6 +77,9 @@ def assemble(config: Config, tensors: Tensors, source: str, as_stored: bool = Fa
             "Check that config.json belongs to these weights. If it does, mlx-lm cannot read this "
             "form of the model: use a copy that was converted for mlx-lm."
         ) from None
+    # Each new layer splits the random key lazily. After some 30,000 splits, a gradient through
+    # dropout overflows the stack on that chain.
+    mx.eval(mx.random.state)
     if text.get("tie_word_embeddings") and (head := find_name(parameters(model), HEAD)):
         _copy_embedding(tensors, head)  # some classes cannot tie
     if "quantization" in config:

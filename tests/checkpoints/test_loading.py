@@ -1,6 +1,7 @@
 """Precision and memory."""
 
 import copy
+import io
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -88,3 +89,9 @@ def test_a_model_loaded_in_one_thread_runs_in_another(tiny):
     with ThreadPoolExecutor(1) as elsewhere:
         model = elsewhere.submit(load, folder).result()
     assert distance(model, load_reference(folder)) < TOLERANCE
+
+
+def test_loads_leave_no_chain_of_random_keys_for_a_gradient_to_walk(tiny):
+    load(tiny("llama"))
+    mx.export_to_dot(graph := io.StringIO(), *mx.random.state)
+    assert "RandomBits" not in graph.getvalue()
