@@ -11,8 +11,9 @@ TIMED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 demo: .venv/installed
 	$(BIN)/mlxscore demo
 
+# In their own order the slow files come early, and both workers end together.
 test: .venv/installed-test
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 # Every family and setting against torch. After an interruption it goes on.
 families: .venv/installed-test
